@@ -1,0 +1,1 @@
+"""Cut a large graph into DistDGL parts: fast, on many ranks, in bounded memory."""

@@ -1,0 +1,33 @@
+"""The array type that every layer shares, and small helpers for it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+def as_bytes(array: Array) -> Array:
+    """The array's memory as flat bytes. It is a view, and so writable, unless the array has gaps."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def prefix_sums(counts: Array | Sequence[int]) -> Array:
+    """Where each count starts when they are laid end to end, followed by the total."""
+    flat = np.asarray(counts, np.int64).reshape(-1)
+    sums = np.zeros(len(flat) + 1, np.int64)
+    np.cumsum(flat, out=sums[1:])
+    return sums
+
+
+def spans(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
+    """Cut [start, stop) into ranges of at most `step`."""
+    for first in range(start, stop, step):
+        yield first, min(first + step, stop)
+
+
+def id_dtype(count: int) -> DTypeLike:
+    """The narrowest of the two ID types that holds every value up to `count`."""
+    return np.uint32 if count < 2**32 else np.int64

@@ -1,0 +1,1 @@
+"""Numbering by prefix sums, and the distributed lookup service."""

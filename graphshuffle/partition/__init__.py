@@ -1,0 +1,1 @@
+"""Assignment, the stages of the shuffle, and verification."""

@@ -1,0 +1,1 @@
+"""Launchers, capped collectives, the memory budget, spill files, progress and profiles."""
