@@ -1,1 +1,59 @@
 """Cut a large graph into DistDGL parts: fast, on many ranks, in bounded memory."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from graphshuffle.errors import GraphShuffleError, InputError, VerificationError
+from graphshuffle.version import __version__
+
+if TYPE_CHECKING:
+    from graphshuffle.lookup.service import LookupService
+    from graphshuffle.partition.api import plan, run
+    from graphshuffle.partition.estimate import Estimate
+    from graphshuffle.partition.output.documents import PartSummary
+    from graphshuffle.partition.shuffle import RunSummary
+    from graphshuffle.partition.verification.api import Verified, verify
+    from graphshuffle.runtime.launch import connect
+    from graphshuffle.synthetic import generate
+
+# Loaded on first use, so that importing the package, and `--help`, cost next to nothing.
+_HOMES = {
+    "Estimate": "partition.estimate",
+    "LookupService": "lookup.service",
+    "PartSummary": "partition.output.documents",
+    "RunSummary": "partition.shuffle",
+    "Verified": "partition.verification.api",
+    "connect": "runtime.launch",
+    "generate": "synthetic",
+    "plan": "partition.api",
+    "run": "partition.api",
+    "verify": "partition.verification.api",
+}
+__all__ = [
+    "Estimate",
+    "GraphShuffleError",
+    "InputError",
+    "LookupService",
+    "PartSummary",
+    "RunSummary",
+    "VerificationError",
+    "Verified",
+    "__version__",
+    "connect",
+    "generate",
+    "plan",
+    "run",
+    "verify",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'graphshuffle' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"graphshuffle.{_HOMES[name]}"), name)

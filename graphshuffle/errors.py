@@ -5,13 +5,21 @@ class GraphShuffleError(Exception):
     """The job could not finish, for a reason that needs no traceback."""
 
     exit_status = 1
+    same_on_every_rank = False  # If so, one rank on each host prints it.
 
 
 class InputError(GraphShuffleError, ValueError):
     """The input or the options are wrong. The message names the file, the place and the fix."""
 
     exit_status = 2
+    same_on_every_rank = True
 
 
 class RankError(GraphShuffleError):
     """Another rank failed, was killed or became unreachable."""
+
+
+class VerificationError(GraphShuffleError):
+    """An output is damaged, or is not the input's graph. The message names the first difference."""
+
+    same_on_every_rank = True

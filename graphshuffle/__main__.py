@@ -1,0 +1,3 @@
+from graphshuffle.cli.main import main
+
+main()

@@ -1,0 +1,88 @@
+"""Writes byte ranges of local files in any order, and checksums them on the way."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from zlib_ng import zlib_ng
+
+from graphshuffle.arrays import Array, as_bytes, spans
+from graphshuffle.io import storage
+from graphshuffle.io.dgl_layout import FileLayout
+
+_CHECKSUM_BLOCK_BYTES = 2**20
+
+
+@dataclass
+class Region:
+    """A stretch of a file that grows at its end. It holds no descriptor, so there can be any number."""
+
+    path: str
+    offset: int
+    size_bytes: int = 0
+    crc32: int = 0
+
+    def append(self, array: Array) -> None:
+        content = as_bytes(array).data
+        with opened_for_writing(self.path) as descriptor:
+            write_at(descriptor, self.offset + self.size_bytes, content)
+        self.size_bytes += len(content)
+        self.crc32 = zlib_ng.crc32(content, self.crc32)
+
+
+@contextmanager
+def opened_for_writing(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+    try:
+        yield descriptor
+    except OSError as error:
+        error.filename = path  # So that a full disk can be named.
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def write_at(descriptor: int, offset: int, content: memoryview) -> None:
+    while len(content):  # One call writes at most 2 GiB, and less on a nearly full disk.
+        count = os.pwrite(descriptor, content, offset)
+        offset, content = offset + count, content[count:]
+
+
+def create_file(path: str, layout: FileLayout) -> list[Region]:
+    """Write all but the slots. What the slots of an existing file hold is kept."""
+    with opened_for_writing(path) as descriptor:
+        for offset, content in layout.literals:
+            write_at(descriptor, offset, memoryview(content))
+        os.ftruncate(descriptor, layout.size_bytes)
+    return [Region(path, offset, len(content), zlib_ng.crc32(content)) for offset, content in layout.literals]
+
+
+def joined_crc32(sizes_and_crcs: Iterable[tuple[int, int]]) -> int:
+    """The CRC-32 of consecutive regions, without reading them again."""
+    total = 0
+    for size_bytes, crc32 in sizes_and_crcs:
+        total = zlib_ng.crc32_combine(total, crc32, size_bytes)
+    return total
+
+
+def read_crc32(location: str, offset: int, size_bytes: int) -> int:
+    buffer, crc32 = np.empty(min(size_bytes, _CHECKSUM_BLOCK_BYTES), np.uint8), 0
+    with storage.open_binary(location) as file:
+        for start, stop in spans(offset, offset + size_bytes, _CHECKSUM_BLOCK_BYTES):
+            storage.read_into(file, location, start, buffer[: stop - start])
+            crc32 = zlib_ng.crc32(buffer[: stop - start].data, crc32)
+    return crc32
+
+
+def sync(path: str) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,152 @@
+"""Parses lines of whole numbers. It is several times faster than Arrow's general CSV reader."""
+
+import numpy as np
+
+from graphshuffle.arrays import Array
+from graphshuffle.kernel import inline, kernel
+
+_TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _PERCENT = 9, 10, 13, 32, 34, 35, 37
+_PLUS, _MINUS, _DOT, _ZERO, _NINE, _LOWER_E, _CASE_BIT = 43, 45, 46, 48, 57, 101, 32
+_MAX_DIGITS = 18  # Any such number fits 63 bits.
+_MAX_VALUE = 10**_MAX_DIGITS
+_BAD, _BLANK, _ROW = -1, 0, 1
+
+
+@kernel
+def parse_rows(
+    text: Array, position: int, rows: Array, filled: int, delimiter: int, skip: int, extras: bool
+) -> tuple[int, int, bool]:
+    """Parse lines from `position` into `rows[filled:]` until one or the other runs out.
+
+    `text` must end with a line end, which is what stops every loop here. The first `skip` fields are passed
+    over, and so are those after a row's last if `extras` is set. Returns the new position and row count, and
+    False if the line at that position is not a row.
+    """
+    width = rows.shape[1]
+    while position < len(text) and filled < len(rows):
+        # Nearly every line is digits and single delimiters, and takes this path.
+        at, plain = np.uint64(position), skip == 0
+        for column in range(width):
+            start, value = at, 0
+            while _is_digit(text[at]):
+                value = value * 10 + (text[at] - _ZERO)
+                at += np.uint64(1)
+            rows[filled, column] = value
+            ended = text[at] == delimiter if column < width - 1 else _is_line_end(text[at])
+            if not ended or at == start or at - start > _MAX_DIGITS:
+                plain = False
+                break
+            at += np.uint64(1)
+        if plain:
+            position, filled = np.int64(at), filled + 1  # type: ignore[assignment]
+            continue
+        outcome = _parse_any_line(text, position, rows[filled], delimiter, skip, extras)
+        if outcome == _BAD:
+            return position, filled, False
+        while not _is_line_end(text[position]):
+            position += 1
+        position, filled = position + 1, filled + outcome
+    return position, filled, True
+
+
+@inline
+def _is_digit(byte: int) -> bool:
+    return _ZERO <= byte <= _NINE
+
+
+@inline
+def _is_line_end(byte: int) -> bool:
+    return byte == _LF or byte == _CR
+
+
+@inline
+def _skip_padding(text: Array, at: int, delimiter: int, also: int) -> int:
+    while text[at] in (_SPACE, _QUOTE) or text[at] == also or (text[at] == _TAB and delimiter != _TAB):
+        at += 1
+    return at
+
+
+@inline
+def _is_over(text: Array, at: int, delimiter: int) -> bool:
+    """Whether only empty fields and a comment are left."""
+    byte = text[_skip_padding(text, at, delimiter, delimiter)]
+    return _is_line_end(byte) or byte == _HASH or byte == _PERCENT
+
+
+@kernel
+def _parse_any_line(text: Array, at: int, row: Array, delimiter: int, skip: int, extras: bool) -> int:
+    if text[at] == 0xEF and text[at + 1] == 0xBB and text[at + 2] == 0xBF:  # A byte order mark.
+        at += 3
+    if _is_over(text, at, delimiter) and not _is_cell_error(text, at, delimiter):
+        return _BLANK
+    for _ in range(skip):
+        while text[at] != delimiter:
+            if _is_line_end(text[at]):
+                return _BAD
+            at += 1
+        at += 1
+    for column in range(len(row)):
+        end, row[column] = _parse_whole_number(text, _skip_padding(text, at, delimiter, _SPACE))
+        if end < 0:
+            return _BAD
+        at = _skip_padding(text, end, delimiter, _SPACE)
+        if text[at] == delimiter:
+            at += 1
+        elif not (_is_line_end(text[at]) or text[at] == _HASH or (delimiter == _SPACE and at > end)):
+            return _BAD
+    return _ROW if extras or _is_over(text, at, delimiter) else _BAD
+
+
+@inline
+def _is_cell_error(text: Array, at: int, delimiter: int) -> bool:
+    """A spreadsheet's `,#N/A` is a bad row, not an empty field and a comment."""
+    first = _skip_padding(text, at, delimiter, _SPACE)
+    return text[first] == delimiter and not _is_line_end(
+        text[_skip_padding(text, first, delimiter, delimiter)]
+    )
+
+
+@kernel
+def _parse_whole_number(text: Array, at: int) -> tuple[int, int]:
+    """Where the number ends, or -1, and its value. `7.0` and `7e+00` are whole: numpy.savetxt writes them."""
+    sign = -1 if text[at] == _MINUS else 1
+    at += text[at] in (_MINUS, _PLUS)
+    if not _is_digit(text[at]):
+        return -1, 0
+    value = exponent = zeros = 0  # The number is value * 10 ** (zeros + exponent).
+    after_dot = False
+    while _is_digit(text[at]) or (text[at] == _DOT and not after_dot):
+        exponent -= after_dot
+        if text[at] == _DOT:
+            after_dot = True
+        elif text[at] == _ZERO:
+            zeros += 1
+        else:
+            value = _scaled(value, zeros + 1)
+            if value < 0:
+                return -1, 0
+            value, zeros = value + text[at] - _ZERO, 0
+        at += 1
+    if text[at] | _CASE_BIT == _LOWER_E:
+        direction = -1 if text[at + 1] == _MINUS else 1
+        at += 1 + (text[at + 1] in (_MINUS, _PLUS))
+        start, power = at, 0
+        while _is_digit(text[at]) and at - start < 4:
+            power, at = power * 10 + text[at] - _ZERO, at + 1
+        if at == start:
+            return -1, 0
+        exponent += direction * power
+    value = _scaled(value, zeros + exponent)
+    return (-1, 0) if value < 0 else (at, sign * value)
+
+
+@inline
+def _scaled(value: int, power: int) -> int:
+    """value * 10 ** power, or -1 if that is too large or `power` is negative."""
+    if value == 0:
+        return 0
+    for _ in range(power):
+        if value >= _MAX_VALUE // 10:
+            return -1
+        value *= 10
+    return value if power >= 0 else -1

@@ -1,0 +1,62 @@
+"""Shuffle-global IDs: contiguous, ordered by part, then type, then original ID."""
+
+import numpy as np
+
+from graphshuffle.arrays import Array, id_dtype, prefix_sums
+from graphshuffle.kernel import kernel
+
+_HINTS_PER_PART = 16
+
+
+class Numbering:
+    """Everything follows from `counts[part, type]`, by one prefix sum."""
+
+    def __init__(self, counts: Array) -> None:
+        self.counts = counts
+        self.parts, type_count = counts.shape
+        self.starts = prefix_sums(counts)[:-1].reshape(self.parts, type_count)
+        self.part_starts = prefix_sums(counts.sum(axis=1))
+        self.total = int(self.part_starts[-1])
+        self.dtype = np.dtype(id_dtype(self.total))
+        # An ID's high bits give the first part that it can be in, which is nearly always the right one.
+        self._shift = (self.total // (_HINTS_PER_PART * max(self.parts, 256))).bit_length()
+        firsts = np.arange((self.total >> self._shift) + 1, dtype=np.int64) << self._shift
+        self._hints = (np.searchsorted(self.part_starts[:-1], firsts, side="right") - 1).astype(np.uint16)
+
+    def part_range(self, part: int) -> tuple[int, int]:
+        return int(self.part_starts[part]), int(self.part_starts[part + 1])
+
+    def ranges(self, type_id: int) -> list[list[int]]:
+        """One [start, end) for each part."""
+        starts = self.starts[:, type_id]
+        ranges: list[list[int]] = np.stack([starts, starts + self.counts[:, type_id]], axis=1).tolist()
+        return ranges
+
+    def parts_of(self, shuffle_ids: Array) -> Array:
+        """The IDs must be in range."""
+        parts = np.empty(len(shuffle_ids), np.uint16)
+        _find_parts(shuffle_ids, self.part_starts, self._hints, self._shift, parts)
+        return parts
+
+    def number(self, parts: Array, cursors: Array) -> Array:
+        """Give each item the next ID of its part, and advance `cursors[part]`."""
+        shuffle_ids = np.empty(len(parts), self.dtype)
+        _number(parts, cursors, shuffle_ids)
+        return shuffle_ids
+
+
+@kernel
+def _find_parts(shuffle_ids: Array, part_starts: Array, hints: Array, shift: int, parts: Array) -> None:
+    for item in range(len(shuffle_ids)):
+        shuffle_id = np.int64(shuffle_ids[item])
+        part = np.uint64(hints[np.uint64(shuffle_id >> shift)])
+        while shuffle_id >= part_starts[part + np.uint64(1)]:
+            part += np.uint64(1)
+        parts[item] = part
+
+
+@kernel
+def _number(parts: Array, cursors: Array, shuffle_ids: Array) -> None:
+    for item in range(len(parts)):
+        shuffle_ids[item] = cursors[parts[item]]
+        cursors[parts[item]] += 1

@@ -1,0 +1,67 @@
+"""The distributed lookup service, for programs of their own. The shuffle uses the same numbering and tables."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphshuffle import limits
+from graphshuffle.arrays import Array, prefix_sums
+from graphshuffle.errors import InputError
+from graphshuffle.lookup.numbering import Numbering
+from graphshuffle.lookup.table import ReplicatedTable, ShardedTable, Table
+from graphshuffle.runtime.communicator import Communicator
+from graphshuffle.runtime.grouping import count_labels
+from graphshuffle.runtime.paged import MemoryArray
+
+
+class LookupService:
+    """Tells the part and the shuffle-global ID of any original ID.
+
+    Every rank builds it together. `assignment` is this rank's slice of the parts of all nodes: rank 0's
+    slice starts at original ID 0, rank 1's follows it, and so on. Slices may differ in length or be empty.
+    With `replicate`, each rank copies the whole table once and then answers without messages.
+    """
+
+    def __init__(
+        self, comm: Communicator, assignment: ArrayLike, num_parts: int, *, replicate: bool = False
+    ) -> None:
+        if not 1 <= num_parts <= limits.MAX_PARTS:
+            raise InputError(f"num_parts is {num_parts}; expected 1 to {limits.MAX_PARTS}.")
+        if {int(theirs[0]) for theirs in comm.allgather(np.array([2 * num_parts + replicate]))} != {
+            2 * num_parts + replicate
+        }:
+            raise InputError("Every rank must pass the same num_parts and replicate.")
+        parts = _checked(assignment, num_parts, "part").reshape(-1).astype(np.uint16)
+        before, counts = comm.prefix_and_total(count_labels(parts, num_parts))
+        self._numbering = Numbering(counts.reshape(-1, 1))
+        shard = self._numbering.number(parts, self._numbering.starts[:, 0] + before)
+        sizes = np.concatenate(comm.allgather(np.array([len(shard)], np.int64)))
+        values = MemoryArray(self._numbering.total if replicate else len(shard), shard.dtype)
+        if replicate:
+            starts = prefix_sums(sizes)
+            comm.gather(shard, lambda rank, theirs: values.write(int(starts[rank]), theirs))
+        else:
+            values.write(0, shard)
+        self._table: Table = ReplicatedTable(values) if replicate else ShardedTable(comm, values, sizes)
+
+    def lookup(self, ids: ArrayLike) -> tuple[Array, Array]:
+        """The parts and the shuffle-global IDs, as int64, in the shape and order of `ids`.
+
+        IDs may be unsorted or repeated. Unless the table is replicated, every rank must call this the same
+        number of times; one with nothing to ask passes an empty list.
+        """
+        asked = _checked(ids, self._numbering.total, "ID")
+        shuffle_ids = self._table.take(asked.reshape(-1))
+        parts = self._numbering.parts_of(shuffle_ids)
+        return parts.astype(np.int64).reshape(asked.shape), shuffle_ids.astype(np.int64).reshape(asked.shape)
+
+
+def _checked(values: ArrayLike, count: int, noun: str) -> Array:
+    array = np.asarray(values)
+    if array.size and array.dtype.kind not in "iu":
+        raise InputError(f"Each {noun} must be an integer, but the array holds {array.dtype}.")
+    if array.size and (array.min() < 0 or array.max() >= count):
+        position = int(np.flatnonzero((array < 0) | (array >= count))[0])
+        raise InputError(
+            f"The {noun} {array.reshape(-1)[position]} at position {position} is out of range; expected 0 to {count - 1}."
+        )
+    return np.array(array, np.int64, order="C")

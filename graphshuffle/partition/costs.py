@@ -1,0 +1,150 @@
+"""The memory that each stage needs, and from that the lookup mode and each stage's pace."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphshuffle.arrays import id_dtype
+from graphshuffle.partition.assignment.source import Assignment
+from graphshuffle.partition.inputs import EDGE_ROW_BYTES, Features, Inputs
+from graphshuffle.partition.settings import RunSettings
+from graphshuffle.partition.survey import WRITE_BYTES
+from graphshuffle.runtime import paged
+from graphshuffle.runtime.budget import SLOWEST, Budget, Cost, Pace
+from graphshuffle.sizes import MiB
+
+BLOCK_BYTES = 4 * MiB
+_MAX_BLOCK_BYTES = 32 * MiB
+SORT_BLOCKS = 4  # The blocks of edges that CSC and CSR sort in memory at once.
+# How many blocks' worth of arrays are alive at once.
+_ROUTING_BLOCKS, _FEATURE_BLOCKS, _BUILD_BLOCKS, _EXCHANGE_BLOCKS, _ASKING_BLOCKS = 4, 3, 4, 4, 5
+_BYTES_PER_RANGE = 96  # For each (part, type): counts, prefix sums and its text in metadata.json.
+_BYTES_PER_RUN, _BYTES_PER_BLOCK = 24, 600  # The index of the routed edges.
+_BYTES_PER_PART = 4096
+
+
+@dataclass(frozen=True)
+class Lookup:
+    sharded: bool
+    on_disk: bool
+    table_bytes: int  # On one rank.
+
+    def __str__(self) -> str:
+        return ("sharded" if self.sharded else "replicated") + (", on disk" if self.on_disk else "")
+
+
+@dataclass(frozen=True)
+class Paces:
+    lookup: Lookup
+    routing: Pace
+    features: Pace
+    building: Pace
+    peak_bytes: int  # The expected resident size of a rank.
+
+
+@dataclass(frozen=True)
+class _Model:
+    inputs: Inputs
+    assignment: Assignment
+    settings: RunSettings
+    ranks: int
+
+    @property
+    def id_bytes(self) -> int:
+        return np.dtype(id_dtype(self.inputs.graph.nodes.total)).itemsize
+
+    @property
+    def own_parts(self) -> int:
+        return math.ceil(self.assignment.parts / self.ranks)
+
+    def lookup(self, sharded: bool, on_disk: bool) -> Lookup:
+        nodes = self.inputs.graph.nodes.total
+        return Lookup(sharded, on_disk, math.ceil(nodes / (self.ranks if sharded else 1)) * self.id_bytes)
+
+    def bookkeeping(self, routing: Pace) -> int:
+        graph, parts = self.inputs.graph, self.assignment.parts
+        blocks = graph.edges.total // routing.rows(EDGE_ROW_BYTES) + len(self.inputs.edge_lists.pieces)
+        index = blocks * (_BYTES_PER_BLOCK + self.own_parts * _BYTES_PER_RUN)
+        return index + parts * (
+            _BYTES_PER_PART + (len(graph.nodes.types) + len(graph.edges.types)) * _BYTES_PER_RANGE
+        )
+
+    def routing(self, lookup: Lookup) -> Cost:
+        reader = max(self.inputs.edge_lists.reader_bytes, self.assignment.deal.reader_bytes)
+        blocks = (_ROUTING_BLOCKS + lookup.on_disk * _ASKING_BLOCKS) * self.id_bytes // 4
+        shared = ((self.ranks > 1) * _EXCHANGE_BLOCKS + lookup.sharded * _ASKING_BLOCKS) * self.id_bytes // 4
+        table, window = (0, paged.WINDOW_BYTES) if lookup.on_disk else (lookup.table_bytes, 0)
+        most_bytes = max(self.inputs.graph.edges.total, self.inputs.graph.nodes.total) * EDGE_ROW_BYTES
+
+        def cost(pace: Pace) -> int:
+            block = min(pace.block_bytes, most_bytes)
+            return (
+                table
+                + pace.threads * (reader + window + blocks * block)
+                + shared * block
+                + self.bookkeeping(pace)
+            )
+
+        return cost
+
+    def features(self, held_bytes: int) -> Cost:
+        def cost_of(features: Features, pace: Pace) -> int:
+            block = max(min(pace.block_bytes, features.size_bytes), features.widest_row_bytes)
+            each = features.deal.reader_bytes + _FEATURE_BLOCKS * block
+            offsets = 3 * 8 * len(features.deal.pieces) * self.own_parts
+            return held_bytes + offsets + pace.threads * each + (self.ranks > 1) * _EXCHANGE_BLOCKS * block
+
+        return lambda pace: max(
+            cost_of(self.inputs.node_features, pace), cost_of(self.inputs.edge_features, pace)
+        )
+
+    def building(self, held_bytes: int) -> Cost:
+        graph = self.inputs.graph
+        halo_bytes = (graph.nodes.total // 64 + 1) * (8 + self.id_bytes)
+        blocks = _BUILD_BLOCKS + (self.settings.graph_formats != ("coo",)) * 5 * SORT_BLOCKS
+        most_bytes = max(graph.edges.total, graph.nodes.total) * EDGE_ROW_BYTES
+        return lambda pace: (
+            held_bytes
+            + min(pace.threads, self.own_parts) * (halo_bytes + blocks * min(pace.block_bytes, most_bytes))
+        )
+
+
+def choose_paces(
+    inputs: Inputs, assignment: Assignment, settings: RunSettings, budget: Budget, ranks: int
+) -> Paces:
+    model = _Model(inputs, assignment, settings, ranks)
+    block_bytes = min(max(BLOCK_BYTES, assignment.parts * WRITE_BYTES // 2), _MAX_BLOCK_BYTES)
+    lookups = _lookups(model)
+    # Smaller blocks need less room but a longer index, so the least memory is not always at the least pace.
+    gentlest = min(
+        (Pace(1, SLOWEST.block_bytes << step) for step in range(8)), key=model.routing(lookups[-1])
+    )
+    held = model.bookkeeping(gentlest)
+    least_routing = min(model.routing(lookup)(gentlest) for lookup in lookups)
+    budget.require(
+        max(least_routing, model.features(held)(SLOWEST), model.building(held)(SLOWEST)), "shuffle this graph"
+    )
+    lookup = next(lookup for lookup in lookups if model.routing(lookup)(gentlest) <= budget.working_bytes)
+    routing = budget.pace(model.routing(lookup), max(block_bytes, gentlest.block_bytes))
+    if model.routing(lookup)(routing) > budget.working_bytes or model.bookkeeping(routing) > held:
+        routing = gentlest
+    held = model.bookkeeping(routing)
+    features, building = (
+        budget.pace(model.features(held), block_bytes),
+        budget.pace(model.building(held), BLOCK_BYTES),
+    )
+    peak = max(model.routing(lookup)(routing), model.features(held)(features), model.building(held)(building))
+    return Paces(lookup, routing, features, building, budget.baseline_bytes + peak)
+
+
+def _lookups(model: _Model) -> list[Lookup]:
+    """The modes allowed, the fastest first."""
+    if model.ranks == 1 or model.settings.lookup != "auto":
+        sharded = model.settings.lookup == "sharded"
+        return [model.lookup(sharded, on_disk) for on_disk in (False, True)]
+    graph = model.inputs.graph
+    # A rank asks about two IDs for each of its edges. Copying is only worth it while the table is not far larger.
+    worth_copying = graph.nodes.total <= max(2**20, 8 * graph.edges.total // model.ranks)
+    replicated = [model.lookup(sharded=False, on_disk=False)] if worth_copying else []
+    return [*replicated, model.lookup(sharded=True, on_disk=False), model.lookup(sharded=True, on_disk=True)]

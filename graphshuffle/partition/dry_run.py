@@ -1,0 +1,35 @@
+"""Plans a run without starting it."""
+
+import dataclasses
+import importlib
+
+from graphshuffle.partition.estimate import Estimate, estimate
+from graphshuffle.partition.plan import make_plan
+from graphshuffle.partition.settings import RunSettings
+from graphshuffle.runtime import launchers
+from graphshuffle.runtime.budget import Budget, measure_budget
+from graphshuffle.runtime.job import Job, load_compiler
+from graphshuffle.runtime.launch import launch
+from graphshuffle.runtime.resources import Resources
+
+
+def dry_run(settings: RunSettings, resources: Resources) -> Estimate:
+    """Under a launcher its ranks plan together. Otherwise one process plans for any number, as if on this host."""
+    if resources.ranks is None or launchers.detect().size > 1:
+        return launch(_plan_together, settings, resources)
+    ranks = resources.ranks
+
+    def measure() -> Budget:
+        if ranks > 1:
+            importlib.import_module("torch.distributed")  # Its size depends on the build, so it is measured.
+        load_compiler()
+        return measure_budget(resources.memory_bytes, ranks)
+
+    def plan_alone(job: Job, _: RunSettings) -> Estimate:
+        return estimate(make_plan(job, settings, ranks, measure, scan=False))
+
+    return launch(plan_alone, settings, dataclasses.replace(resources, ranks=1))
+
+
+def _plan_together(job: Job, settings: RunSettings) -> Estimate:
+    return estimate(make_plan(job, settings, job.comm.size, job.budget, scan=False))

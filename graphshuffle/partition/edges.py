@@ -1,0 +1,150 @@
+"""Routes each edge to the rank that builds its destination's part, and numbers the edges."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from graphshuffle.arrays import Array, prefix_sums
+from graphshuffle.kernel import kernel
+from graphshuffle.lookup.numbering import Numbering
+from graphshuffle.lookup.table import Table
+from graphshuffle.partition.context import Context
+from graphshuffle.partition.inputs import EDGE_ROW_BYTES, read_edges
+from graphshuffle.partition.labels import LabelLog, Labels
+from graphshuffle.partition.nodes import Nodes, build_table
+from graphshuffle.partition.output import files
+from graphshuffle.partition.routed import EdgeInbox, EdgeIndex, PartEdges
+from graphshuffle.runtime import pump
+from graphshuffle.runtime.communicator import Message
+from graphshuffle.runtime.grouping import count_labels
+from graphshuffle.runtime.runs import RECORD_WIDTH
+from graphshuffle.runtime.spill import Spill
+
+ROUTED = "routed edges"
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Each part's runs are in its journal, under `ROUTED`."""
+
+    numbering: Numbering
+    labels: Labels | None  # None when no edge feature is left to route.
+    spill: Spill | None
+
+
+class _Block(NamedTuple):
+    piece: int
+    first_row: int  # Within the piece: text does not tell where a piece starts until all before it are read.
+    endpoints: Array
+
+
+def route_edges(context: Context, nodes: Nodes) -> Edges:
+    comm = context.job.comm
+    if not comm.any(not _already_routed(context)):
+        return Edges(_number_edges(context), None, None)
+    spill = context.scratch.spill()
+    with contextlib.closing((table := build_table(context, nodes)).values):
+        index, labels = _Router(context, nodes.numbering, table, spill).route()
+    for slot, journal in enumerate(context.journals.values()):
+        edges, counts = index.part(slot, len(context.plan.graph.edges.types))
+        journal.commit(ROUTED, [], {"counts": counts.tolist(), "edges": edges.as_json()})
+    spill.keep = True
+    return Edges(_number_edges(context), labels, spill)
+
+
+def routed_edges(context: Context, part: int) -> PartEdges:
+    return PartEdges.from_json(context.journals[part].facts(ROUTED)["edges"])
+
+
+def _already_routed(context: Context) -> bool:
+    """Whether an earlier attempt left all that this rank's parts need of the edges."""
+    journals = context.journals
+    if not context.plan.settings.resume or not all(ROUTED in journal.kept for journal in journals.values()):
+        return False
+    if context.plan.graph.edges.features and not all(
+        journal.has_file(files.EDGE_FEATURES) for journal in journals.values()
+    ):
+        return False
+    intact: list[bool] = []
+    unbuilt = [part for part, journal in journals.items() if files.BUILT not in journal.kept]
+    pump.for_each(
+        context.job.comm,
+        unbuilt,
+        lambda part: intact.append(routed_edges(context, part).is_intact()),
+        context.plan.paces.routing.threads,
+    )
+    return all(intact)
+
+
+def _number_edges(context: Context) -> Numbering:
+    comm, type_count = context.job.comm, len(context.plan.graph.edges.types)
+    own = [journal.facts(ROUTED)["counts"] for journal in context.journals.values()]
+    counts = np.zeros((context.plan.assignment.parts, type_count), np.int64)
+    for rank, theirs in enumerate(comm.allgather(np.array(own, np.int64).reshape(len(own), type_count))):
+        counts[rank :: comm.size] = theirs
+    return Numbering(counts)
+
+
+class _Router:
+    def __init__(self, context: Context, numbering: Numbering, table: Table, spill: Spill) -> None:
+        self._context, self._numbering, self._table = context, numbering, table
+        self._deal = context.plan.inputs.edge_lists
+        self._rows = np.zeros(len(self._deal.pieces), np.int64)
+        self._inbox = EdgeInbox(spill, numbering.dtype, len(context.journals))
+        self._log = LabelLog(context.scratch.spill())
+        self._featured_types = {feature.type_id for feature in context.plan.graph.edges.features}
+
+    def route(self) -> tuple[EdgeIndex, Labels]:
+        comm, pace = self._context.job.comm, self._context.plan.paces.routing
+        comm.receive_window_bytes, mine = 2 * pace.block_bytes, self._deal.mine(comm.rank)
+        if self._table.collective:  # Only the main thread may talk to other ranks.
+            with pump.feeding(mine, self._read, pace.threads) as feed:
+                pump.trade(comm, feed, self._pack, self._inbox.receive)
+        else:
+            pump.scatter(
+                comm,
+                mine,
+                lambda piece: map(self._pack, self._read(piece)),
+                self._inbox.receive,
+                pace.threads,
+            )
+        rows = comm.total(self._rows)
+        self._deal.check_row_counts(rows)
+        starts = prefix_sums(rows)
+        types = np.array([piece.column.spec.type_id for piece in self._deal.pieces], np.int64)
+        first_ids = starts[:-1] - prefix_sums(self._context.plan.graph.edges.counts)[types]
+        return self._inbox.seal(types, first_ids), self._log.labels(starts)
+
+    def _read(self, index: int) -> Iterator[_Block]:
+        context, piece = self._context, self._deal.pieces[index]
+        block_rows = context.plan.paces.routing.rows(EDGE_ROW_BYTES)
+        for endpoints in read_edges(context.plan.graph, piece, block_rows, context.scratch.folder):
+            yield _Block(index, int(self._rows[index]), endpoints)
+            self._rows[index] += len(endpoints)
+        context.job.comm.counters.add("read_bytes", piece.stored_bytes)
+
+    def _pack(self, block: _Block | None) -> dict[int, Message]:
+        if block is None:  # Other ranks still need our shard.
+            self._table.take(np.empty(0, np.int64))
+            return {}
+        ownership = self._context.plan.ownership
+        endpoints = self._table.take(block.endpoints.reshape(-1)).reshape(-1, 2)
+        parts = self._numbering.parts_of(endpoints[:, 1])
+        counts = count_labels(parts, ownership.parts)
+        records = np.empty((len(parts), RECORD_WIDTH), endpoints.dtype)
+        _group_edges(endpoints, parts, ownership.starts(counts), records)
+        if self._deal.pieces[block.piece].column.spec.type_id in self._featured_types:
+            self._log.add(block.piece, block.first_row, parts)
+        self._context.job.monitor.advance(len(parts))
+        return ownership.messages(records, counts, (block.piece, block.first_row))
+
+
+@kernel
+def _group_edges(endpoints: Array, parts: Array, cursors: Array, records: Array) -> None:
+    for row in range(len(parts)):
+        place = np.uint64(cursors[parts[row]])
+        cursors[parts[row]] += 1
+        records[place, 0], records[place, 1], records[place, 2] = endpoints[row, 0], endpoints[row, 1], row

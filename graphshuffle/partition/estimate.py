@@ -1,0 +1,165 @@
+"""The disk and network that a plan will take."""
+
+import math
+import os
+import shutil
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphshuffle.arrays import id_dtype
+from graphshuffle.errors import GraphShuffleError
+from graphshuffle.partition.labels import LABEL
+from graphshuffle.partition.plan import Plan
+from graphshuffle.runtime.runs import RECORD_WIDTH
+from graphshuffle.sizes import format_size
+
+_NODE_BYTES = 13  # Its ID, type and inner flag.
+_EDGE_BYTES = 21  # The same, and its original ID.
+_FORMAT_EDGE_BYTES, _POINTER_BYTES = 16, 8
+_PART_BYTES, _TENSOR_BYTES = 5900, 100  # Headers, and a part's lines in the two JSON files.
+_CAREFUL_CUT = 0.25  # Taken for an assignment that was chosen to keep neighbours together.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What `run` will need. Disk and network are totals over all ranks."""
+
+    ranks: int
+    parts: int
+    memory_bytes: int
+    """The peak resident size of one rank."""
+    budget_bytes: int
+    scratch_bytes: int
+    output_bytes: int
+    network_bytes: int
+    lookup: str
+
+
+def estimate(plan: Plan) -> Estimate:
+    ranks, parts = plan.ownership.ranks, plan.ownership.parts
+    disk = scratch_bytes(plan), output_bytes(plan, _halo_nodes(plan))
+    return Estimate(
+        ranks,
+        parts,
+        plan.paces.peak_bytes,
+        plan.budget.total_bytes,
+        *disk,
+        _network_bytes(plan),
+        str(plan.paces.lookup),
+    )
+
+
+def output_bytes(plan: Plan, halo_nodes: int) -> int:
+    graph, inputs, formats = plan.graph, plan.inputs, plan.settings.graph_formats
+    node_bytes = _NODE_BYTES + _POINTER_BYTES * len(set(formats) - {"coo"})
+    structure = (graph.nodes.total + halo_nodes) * node_bytes + graph.edges.total * (
+        _EDGE_BYTES + _FORMAT_EDGE_BYTES * len(formats)
+    )
+    tensors = len(inputs.node_features.columns) + len(inputs.edge_features.columns) + len(graph.edges.types)
+    headers = plan.ownership.parts * (_PART_BYTES + tensors * _TENSOR_BYTES)
+    return structure + headers + inputs.node_features.size_bytes + inputs.edge_features.size_bytes
+
+
+def scratch_bytes(plan: Plan) -> int:
+    lookup, (ranks, parts) = plan.paces.lookup, (plan.ownership.ranks, plan.ownership.parts)
+    table = lookup.on_disk * lookup.table_bytes * ranks
+    sorted_at_once = min(1.0, ranks * plan.paces.building.threads / parts) * (
+        plan.settings.graph_formats != ("coo",)
+    )
+    return (
+        _routed_bytes(plan)
+        + _label_bytes(plan)
+        + _fetched_label_bytes(plan)
+        + max(table, int(sorted_at_once * _routed_bytes(plan)))
+    )
+
+
+def _halo_nodes(plan: Plan) -> int:
+    """As if the sources of the cut edges were drawn evenly."""
+    parts, nodes = plan.ownership.parts, plan.graph.nodes.total
+    cut = 1 - 1 / parts if plan.assignment.method in ("random", "range", "unknown") else _CAREFUL_CUT
+    foreign = nodes * (1 - 1 / parts)
+    return (
+        int(-parts * foreign * math.expm1(-cut * plan.graph.edges.total / parts / foreign)) if foreign else 0
+    )
+
+
+def _id_bytes(plan: Plan) -> int:
+    return np.dtype(id_dtype(plan.graph.nodes.total)).itemsize
+
+
+def _routed_bytes(plan: Plan) -> int:
+    return plan.graph.edges.total * RECORD_WIDTH * _id_bytes(plan)
+
+
+def _featured_edges(plan: Plan) -> int:
+    return sum(
+        plan.graph.edges.counts[type_id]
+        for type_id in {feature.type_id for feature in plan.graph.edges.features}
+    )
+
+
+def _label_bytes(plan: Plan) -> int:
+    return (plan.graph.nodes.total + _featured_edges(plan)) * LABEL.itemsize
+
+
+def _fetched_label_bytes(plan: Plan) -> int:
+    """Labels go to the rank that counts them, to each that holds them in its table, and to each feature's reader."""
+    ranks, nodes = plan.ownership.ranks, plan.graph.nodes
+    for_features = sum(
+        count * min(ranks, 1 + sum(feature.type_id == type_id for feature in nodes.features))
+        for type_id, count in enumerate(nodes.counts)
+    )
+    copies = (
+        nodes.total * (2 if plan.paces.lookup.sharded else 1 + ranks) + for_features + _featured_edges(plan)
+    )
+    return int(copies * LABEL.itemsize * (1 - 1 / ranks))
+
+
+def _network_bytes(plan: Plan) -> int:
+    asked = plan.paces.lookup.sharded * plan.graph.edges.total * 4 * _id_bytes(plan)
+    moved = (
+        _routed_bytes(plan)
+        + asked
+        + plan.inputs.node_features.size_bytes
+        + plan.inputs.edge_features.size_bytes
+    )
+    return int(moved * (1 - 1 / plan.ownership.ranks)) + _fetched_label_bytes(plan)
+
+
+def check_free_disk(plan: Plan, work: str, scratch: str, output_share: float, scratch_share: float) -> None:
+    """Against the least that the job can need, so that a job that would fit is never refused."""
+    output, spilled = output_share * output_bytes(plan, halo_nodes=0), scratch_share * _routed_bytes(plan)
+    needs = {work: output, scratch: spilled}
+    if (
+        os.stat(work).st_dev == os.stat(scratch).st_dev
+    ):  # The routed edges are gone before the node features come.
+        needs = {work: max(output, output + spilled - output_share * plan.inputs.node_features.size_bytes)}
+    for folder, needed in needs.items():
+        free = shutil.disk_usage(folder).free
+        if needed > free and needed > free + _held_bytes(folder):
+            fix = "Free some space, or choose another " + (
+                "--scratch." if folder == scratch else "output folder."
+            )
+            raise GraphShuffleError(
+                f"{os.path.dirname(folder)} has {format_size(free)} free, but this job needs at least {format_size(needed)} there. {fix}"
+            )
+
+
+def _held_bytes(folder: str) -> int:
+    """What an earlier attempt has already written."""
+    return sum(
+        os.stat(os.path.join(parent, name)).st_blocks * 512
+        for parent, _, names in os.walk(folder)
+        for name in names
+    )
+
+
+def disk_full_error(plan: Plan, error: OSError) -> GraphShuffleError:
+    needs = estimate(plan)
+    folder = os.path.dirname(error.filename) if error.filename else plan.settings.out
+    return GraphShuffleError(
+        f"The disk is full at {folder}. The whole job needs about {format_size(needs.output_bytes)} for the output "
+        f"and {format_size(needs.scratch_bytes)} of scratch. Free some space and add --resume."
+    )

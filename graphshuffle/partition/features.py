@@ -1,0 +1,157 @@
+"""Routes feature rows to their parts. Original order is kept, so each block is written straight into place."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphshuffle.arrays import Array, prefix_sums, spans
+from graphshuffle.io.columns import Column
+from graphshuffle.io.dgl_layout import Tensor, tensors_layout
+from graphshuffle.io.metadata import Kind
+from graphshuffle.io.regions import Region
+from graphshuffle.lookup.numbering import Numbering
+from graphshuffle.partition.context import Context
+from graphshuffle.partition.labels import Labels, Range
+from graphshuffle.partition.output import files
+from graphshuffle.runtime import pump
+from graphshuffle.runtime.communicator import Message
+from graphshuffle.runtime.grouping import count_labels, group_rows
+
+_MIN_ROW_BYTES = 8  # A block of narrow rows also holds their labels.
+
+
+def route_features(context: Context, kind: Kind, labels: Labels | None, numbering: Numbering) -> None:
+    router = _Router(context, kind, numbering)
+    slot_offsets = router.create_files()
+    if labels is not None:
+        router.route(labels, slot_offsets)
+
+
+@dataclass
+class _Delivery:
+    """A piece's rows on their way into this rank's parts. They arrive in order, on one thread."""
+
+    regions: dict[int, Region]  # By position among this rank's parts.
+    rows_left: int
+
+
+class _Router:
+    def __init__(self, context: Context, kind: Kind, numbering: Numbering) -> None:
+        inputs, graph = context.plan.inputs, context.plan.graph
+        self._context, self._kind, self._numbering = context, kind, numbering
+        self._features = inputs.node_features if kind == "node" else inputs.edge_features
+        self._pieces = self._features.deal.pieces
+        self._type_starts = prefix_sums((graph.nodes if kind == "node" else graph.edges).counts).tolist()
+        self._journals = list(context.journals.values())
+        self._counts = np.zeros((len(self._pieces), len(self._journals)), np.int64)  # [piece, own part]
+        self._offsets = np.zeros_like(self._counts)
+        self._deliveries: dict[int, _Delivery] = {}
+
+    def create_files(self) -> dict[str, Array]:
+        """For each column, where its values start in each of this rank's parts."""
+        columns = self._features.columns
+        offsets = {column.spec.key: np.zeros(len(self._journals), np.int64) for column in columns}
+        names = (
+            [files.EDGE_FEATURES] if self._kind == "edge" else [files.NODE_FEATURES, files.ORIGINAL_NODE_IDS]
+        )
+        for position, (part, journal) in enumerate(self._context.journals.items()):
+            self._context.job.comm.alarm.check()
+            counts = self._numbering.counts[part].tolist()
+            for name in names:
+                stored = (column for column in columns if self._file_name(column) == name)
+                layout = tensors_layout(
+                    {c.spec.key: Tensor(c.dtype, (counts[c.spec.type_id], *c.row_shape)) for c in stored}
+                )
+                journal.commit(f"layout of {name}", journal.create(name, layout))
+                for key, slot in layout.slots.items():
+                    offsets[key][position] = slot.offset
+        return offsets
+
+    def route(self, labels: Labels, slot_offsets: dict[str, Array]) -> None:
+        comm, deal, pace = self._context.job.comm, self._features.deal, self._context.plan.paces.features
+        comm.receive_window_bytes = 2 * pace.block_bytes
+        wanted: dict[int, list[Range]] = defaultdict(list)
+        for index, reader in enumerate(deal.readers.tolist()):
+            wanted[reader].append(self._indices(index))
+        near, mine = labels.fetch(comm, wanted), deal.mine(comm.rank)
+        pump.scatter(comm, mine, lambda index: self._count(near, index), self._keep_counts, pace.threads)
+        self._place_pieces(slot_offsets)
+        unfinished = comm.total(
+            np.array([self._is_unfinished(index) for index in range(len(self._pieces))], np.int64)
+        )
+        self._context.job.monitor.advance(
+            sum(self._size_bytes(index) for index in mine if not unfinished[index])
+        )
+        tasks = [index for index in mine if unfinished[index]]
+        pump.scatter(comm, tasks, lambda index: self._read(near, index), self._write, pace.threads)
+
+    def _file_name(self, column: Column) -> str:
+        if not column.spec.paths:
+            return files.ORIGINAL_NODE_IDS
+        return files.NODE_FEATURES if self._kind == "node" else files.EDGE_FEATURES
+
+    def _indices(self, index: int) -> Range:
+        piece = self._pieces[index]
+        start = self._type_starts[piece.column.spec.type_id] + self._features.first_rows[index]
+        return start, start + (piece.cut.rows or 0)
+
+    def _size_bytes(self, index: int) -> int:
+        return (self._pieces[index].cut.rows or 0) * self._pieces[index].column.row_bytes
+
+    def _unit(self, index: int) -> str:
+        return f"{self._kind} piece {index}"
+
+    def _count(self, labels: Labels, index: int) -> Iterator[dict[int, Message]]:
+        ownership = self._context.plan.ownership
+        counts = np.zeros(ownership.parts, np.int64)
+        for block in spans(*self._indices(index), self._context.plan.paces.features.rows(_MIN_ROW_BYTES)):
+            counts += count_labels(labels.read(*block), ownership.parts)
+        yield ownership.messages(np.empty(0), counts, [index])
+
+    def _keep_counts(self, _: int, message: Message) -> None:
+        self._counts[message.head[0]] = message.head[1:]
+
+    def _place_pieces(self, cursors: dict[str, Array]) -> None:
+        for index, piece in enumerate(self._pieces):
+            self._offsets[index] = cursors[piece.column.spec.key]
+            cursors[piece.column.spec.key] += self._counts[index] * piece.column.row_bytes
+
+    def _is_unfinished(self, index: int) -> bool:
+        unit, positions = self._unit(index), np.flatnonzero(self._counts[index]).tolist()
+        return self._size_bytes(index) > 0 and any(
+            unit not in self._journals[position].kept for position in positions
+        )
+
+    def _read(self, labels: Labels, index: int) -> Iterator[dict[int, Message]]:
+        context, piece, (start, _) = self._context, self._pieces[index], self._indices(index)
+        ownership = context.plan.ownership
+        block_rows = context.plan.paces.features.rows(max(_MIN_ROW_BYTES, piece.column.row_bytes))
+        for rows in piece.read_rows(block_rows, context.scratch.folder):
+            parts = labels.read(start, start + len(rows))
+            counts = count_labels(parts, ownership.parts)
+            yield ownership.messages(group_rows(rows, parts, ownership.starts(counts)), counts, [index])
+            start += len(rows)
+            context.job.monitor.advance(rows.nbytes)
+        context.job.comm.counters.add("read_bytes", piece.stored_bytes)
+
+    def _write(self, _: int, message: Message) -> None:
+        index, starts = int(message.head[0]), prefix_sums(message.head[1:])
+        delivery = self._deliveries.get(index) or self._deliveries.setdefault(index, self._begin(index))
+        edges = (starts * self._pieces[index].column.row_bytes).tolist()
+        for position in np.flatnonzero(message.head[1:]).tolist():
+            delivery.regions[position].append(message.body[edges[position] : edges[position + 1]])
+        self._context.job.comm.counters.add("written_bytes", len(message.body))
+        delivery.rows_left -= int(starts[-1])
+        if not delivery.rows_left:
+            for position, region in self._deliveries.pop(index).regions.items():
+                self._journals[position].commit(self._unit(index), [region])
+
+    def _begin(self, index: int) -> _Delivery:
+        name, offsets = self._file_name(self._pieces[index].column), self._offsets[index].tolist()
+        positions = np.flatnonzero(self._counts[index]).tolist()
+        regions = {
+            position: Region(self._journals[position].path(name), offsets[position]) for position in positions
+        }
+        return _Delivery(regions, int(self._counts[index].sum()))

@@ -1,0 +1,109 @@
+"""A part's halo, as a bitmap over shuffle-global IDs. A bit's rank is the node's place in the halo."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from graphshuffle.arrays import Array
+from graphshuffle.kernel import inline, kernel
+from graphshuffle.lookup.numbering import Numbering
+
+
+class Halo:
+    def __init__(self, nodes: Numbering, part: int) -> None:
+        self._nodes, (self._first, last) = nodes, nodes.part_range(part)
+        self.owned = last - self._first
+        self.size = self.cut_edges = 0
+        self._bits = np.zeros(nodes.total // 64 + 1, np.uint64)
+        self._ranks = np.empty(len(self._bits), nodes.dtype)  # The bits set in all earlier words.
+
+    def add_sources(self, records: Array) -> None:
+        self.cut_edges += _mark(records, self._first, self.owned, self._bits)
+
+    def close(self) -> None:
+        """No more sources will be added."""
+        self.size = _rank(self._bits, self._ranks)
+
+    def local_endpoints(self, records: Array) -> tuple[Array, Array]:
+        sources, destinations = np.empty((2, len(records)), np.int64)
+        _localise(records, self._first, self.owned, self._bits, self._ranks, sources, destinations)
+        return sources, destinations
+
+    def members(self, block_rows: int) -> Iterator[tuple[Array, Array]]:
+        """The halo's shuffle-global IDs, ascending, and their types."""
+        word, left = 0, self.size
+        while left:
+            ids = np.empty(min(left, max(block_rows, 64)), np.int64)
+            word, count = _list_bits(self._bits, word, ids)
+            types = np.empty(count, np.int32)
+            _find_types(ids[:count], self._nodes.starts.reshape(-1), self._nodes.starts.shape[1], types)
+            left -= count
+            yield ids[:count], types
+
+
+@inline
+def _popcount(word: np.uint64) -> int:
+    """The compiler turns this into one instruction where there is one."""
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return int(np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56)))
+
+
+@kernel
+def _mark(records: Array, first: int, owned: int, bits: Array) -> int:
+    cut = 0
+    for edge in range(len(records)):
+        source = np.uint64(records[edge, 0])
+        foreign = bool(source - np.uint64(first) >= np.uint64(owned))  # Below `first`, the difference wraps.
+        bits[source >> np.uint64(6)] |= np.uint64(foreign) << (source & np.uint64(63))
+        cut += foreign
+    return cut
+
+
+@kernel
+def _rank(bits: Array, ranks: Array) -> int:
+    total = 0
+    for word in range(len(bits)):
+        ranks[word] = total
+        total += _popcount(bits[word])
+    return total
+
+
+@kernel
+def _localise(
+    records: Array, first: int, owned: int, bits: Array, ranks: Array, sources: Array, destinations: Array
+) -> None:
+    for edge in range(len(records)):
+        source = np.uint64(records[edge, 0])
+        word, below = source >> np.uint64(6), (np.uint64(1) << (source & np.uint64(63))) - np.uint64(1)
+        in_halo = owned + np.int64(ranks[word]) + _popcount(bits[word] & below)
+        in_part = np.int64(source) - first
+        foreign = -np.int64(np.uint64(in_part) >= np.uint64(owned))  # A mask: a branch here is a coin toss.
+        sources[edge] = (in_halo & foreign) | (in_part & ~foreign)
+        destinations[edge] = np.int64(records[edge, 1]) - first
+
+
+@kernel
+def _list_bits(bits: Array, word: int, ids: Array) -> tuple[int, int]:
+    """Fill `ids` from whole words. Returns the next word and the number of IDs."""
+    count = 0
+    while word < len(bits) and count + _popcount(bits[word]) <= len(ids):
+        rest = bits[word]
+        while rest:
+            ids[count] = word * 64 + _popcount(~rest & (rest - np.uint64(1)))
+            rest &= rest - np.uint64(1)
+            count += 1
+        word += 1
+    return word, count
+
+
+@kernel
+def _find_types(ids: Array, range_starts: Array, type_count: int, types: Array) -> None:
+    end = type_id = 0
+    for item in range(len(ids)):
+        if ids[item] >= end:
+            following = int(np.searchsorted(range_starts, ids[item], side="right"))
+            end = range_starts[following] if following < len(range_starts) else ids[-1] + 1
+            type_id = (following - 1) % type_count
+        types[item] = type_id

@@ -1,0 +1,115 @@
+"""The part of every node, or of every edge, spread over the ranks' scratch files.
+
+Items are addressed by index: the original ID plus the counts of earlier types.
+"""
+
+import bisect
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from zlib_ng import zlib_ng
+
+from graphshuffle.arrays import Array, spans
+from graphshuffle.runtime.communicator import Communicator, Message
+from graphshuffle.runtime.pump import scatter
+from graphshuffle.runtime.spill import Spill, Spot
+
+LABEL = np.dtype(np.uint16)
+Range = tuple[int, int]
+_BLOCK_LABELS = 2**17
+
+
+class Segment(NamedTuple):
+    start: int
+    stop: int
+    spot: Spot
+
+
+class Labels:
+    """The labels that this rank holds."""
+
+    def __init__(self, spill: Spill, segments: Sequence[Segment]) -> None:
+        self._spill, self._segments = spill, sorted(segments)
+        self._stops = [segment.stop for segment in self._segments]
+
+    def read(self, start: int, stop: int) -> Array:
+        labels, filled = np.empty(stop - start, LABEL), 0
+        for first, last, spot in self._overlaps(start, stop):
+            self._spill.read_into(spot, labels[first - start : last - start])
+            filled += last - first
+        assert filled == len(labels), "these labels were not fetched"
+        return labels
+
+    def fetch(self, comm: Communicator, wanted: Mapping[int, Sequence[Range]]) -> "Labels":
+        """Collective. Our labels, and those in `wanted[our rank]`. The holders push, so nobody has to ask."""
+        fetched: list[Segment] = []
+
+        def send(rank: int) -> Iterator[dict[int, Message]]:
+            for start, stop in _merged(wanted[rank]):
+                for first, last, _ in self._overlaps(start, stop):
+                    for block in spans(first, last, _BLOCK_LABELS):
+                        yield {rank: Message(self.read(*block), np.array(block))}
+
+        def keep(_: int, message: Message) -> None:
+            start, stop = message.head.tolist()
+            fetched.append(Segment(start, stop, self._spill.append(message.body)))
+
+        others = sorted(wanted.keys() - {comm.rank}, key=lambda rank: (rank - comm.rank) % comm.size)
+        scatter(comm, others, send, keep, threads=1)
+        return Labels(self._spill, self._segments + fetched)
+
+    def crc32(self, comm: Communicator, total: int) -> int:
+        """Collective. The checksum of all labels in order, however they are spread."""
+        own = 0
+        for segment in self._segments:
+            for start, stop in spans(segment.start, segment.stop, _BLOCK_LABELS):
+                own ^= zlib_ng.crc32_combine(
+                    zlib_ng.crc32(self.read(start, stop).data), 0, (total - stop) * LABEL.itemsize
+                )
+        return int(np.bitwise_xor.reduce(np.concatenate(comm.allgather(np.array([own], np.int64)))))
+
+    def remove(self) -> None:
+        self._spill.remove()
+
+    def _overlaps(self, start: int, stop: int) -> Iterator[Segment]:
+        for index in range(bisect.bisect_right(self._stops, start), len(self._segments)):
+            first, last, spot = self._segments[index]
+            if first >= stop:
+                return
+            skipped = max(0, start - first)
+            yield Segment(
+                first + skipped, min(last, stop), Spot(spot.file, spot.offset + skipped * LABEL.itemsize)
+            )
+
+
+class LabelLog:
+    """Collects labels piece by piece, before it is known where each piece starts."""
+
+    def __init__(self, spill: Spill) -> None:
+        self._spill = spill
+        self._blocks: list[tuple[int, int, int, Spot]] = []
+
+    def add(self, piece: int, first_row: int, labels: Array) -> None:
+        if len(labels):
+            self._blocks.append(
+                (piece, first_row, len(labels), self._spill.append(labels.astype(LABEL, copy=False)))
+            )
+
+    def labels(self, piece_starts: Array) -> Labels:
+        starts = piece_starts.tolist()
+        segments = [
+            Segment(starts[piece] + row, starts[piece] + row + count, spot)
+            for piece, row, count, spot in self._blocks
+        ]
+        return Labels(self._spill, segments)
+
+
+def _merged(ranges: Sequence[Range]) -> list[Range]:
+    merged: list[Range] = []
+    for start, stop in sorted(ranges):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], stop)
+        else:
+            merged.append((start, stop))
+    return merged

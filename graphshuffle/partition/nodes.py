@@ -1,0 +1,83 @@
+"""Numbers the nodes, and builds the lookup table from those numbers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphshuffle.arrays import Array, prefix_sums, spans
+from graphshuffle.lookup.numbering import Numbering
+from graphshuffle.lookup.table import ReplicatedTable, ShardedTable, Table
+from graphshuffle.partition.context import Context
+from graphshuffle.partition.labels import LabelLog, Labels, Range
+from graphshuffle.runtime.grouping import count_labels
+from graphshuffle.runtime.pump import for_each
+
+_BYTES_PER_NODE = 16
+
+
+@dataclass(frozen=True)
+class Nodes:
+    labels: Labels
+    numbering: Numbering
+    earlier: Array  # For each (part, type), the nodes in the shards of lower ranks.
+
+
+def number_nodes(context: Context) -> Nodes:
+    """Each rank counts its shard by (part, type). One allgather and a prefix sum number them all."""
+    comm, plan = context.job.comm, context.plan
+    labels, shards = _read_assignment(context), _shards(context)
+    near = labels.fetch(comm, {rank: [shard] for rank, shard in enumerate(shards)})
+    counts = np.zeros((plan.assignment.parts, len(plan.graph.nodes.types)), np.int64)
+    for type_id, start, stop in _blocks(context, shards[comm.rank]):
+        counts[:, type_id] += count_labels(near.read(start, stop), len(counts))
+    earlier, total = comm.prefix_and_total(counts)
+    return Nodes(labels, Numbering(total), earlier)
+
+
+def build_table(context: Context, nodes: Nodes) -> Table:
+    """To replicate the table, ranks trade parts and each numbers them all, as parts are shorter than IDs."""
+    comm, lookup, numbering = context.job.comm, context.plan.paces.lookup, nodes.numbering
+    held = _shards(context) if lookup.sharded else [(0, numbering.total)] * comm.size
+    near = nodes.labels.fetch(comm, {rank: [indices] for rank, indices in enumerate(held)})
+    first, last = held[comm.rank]
+    values = context.scratch.array(last - first, numbering.dtype, lookup.on_disk)
+    cursors = (numbering.starts + (nodes.earlier if lookup.sharded else 0)).T.copy()
+    for type_id, start, stop in _blocks(context, (first, last)):
+        values.write(start - first, numbering.number(near.read(start, stop), cursors[type_id]))
+    if lookup.sharded:
+        return ShardedTable(comm, values, np.array([stop - start for start, stop in held]))
+    return ReplicatedTable(values)
+
+
+def _read_assignment(context: Context) -> Labels:
+    job, assignment, pace = context.job, context.plan.assignment, context.plan.paces.routing
+    log, rows = LabelLog(context.scratch.spill()), np.zeros(len(assignment.deal.pieces), np.int64)
+
+    def read(piece: int) -> None:
+        for block in assignment.read(piece, pace.rows(_BYTES_PER_NODE), context.scratch.folder):
+            log.add(piece, int(rows[piece]), block)
+            rows[piece] += len(block)
+            job.monitor.advance(len(block))
+        job.comm.counters.add("read_bytes", assignment.deal.pieces[piece].stored_bytes)
+
+    for_each(job.comm, assignment.deal.mine(job.comm.rank), read, pace.threads)
+    rows = job.comm.total(rows)
+    assignment.deal.check_row_counts(rows)
+    return log.labels(prefix_sums(rows))
+
+
+def _shards(context: Context) -> list[Range]:
+    total, ranks = context.plan.graph.nodes.total, context.job.comm.size
+    return [(total * rank // ranks, total * (rank + 1) // ranks) for rank in range(ranks)]
+
+
+def _blocks(context: Context, indices: Range) -> Iterator[tuple[int, int, int]]:
+    """Stretches of one type each."""
+    bounds = prefix_sums(context.plan.graph.nodes.counts).clip(*indices).tolist()
+    for type_id in range(len(bounds) - 1):
+        for start, stop in spans(
+            bounds[type_id], bounds[type_id + 1], context.plan.paces.routing.rows(_BYTES_PER_NODE)
+        ):
+            context.job.comm.alarm.check()
+            yield type_id, start, stop

@@ -1,0 +1,1 @@
+"""The output folder: claiming it, staging parts, remembering finished work, and publishing."""

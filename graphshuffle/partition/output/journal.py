@@ -1,0 +1,108 @@
+"""A part under construction, and the record of which of its bytes are finished.
+
+Nothing is synced while it is built. A resumed job trusts a record only if the bytes still match its checksums.
+"""
+
+import json
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from graphshuffle.errors import GraphShuffleError
+from graphshuffle.io import regions
+from graphshuffle.io.dgl_layout import FileLayout
+from graphshuffle.io.regions import Region
+from graphshuffle.partition.output import files
+
+Extent = tuple[int, int, int]  # Offset, size and CRC-32.
+
+
+class PartJournal:
+    def __init__(self, folder: str, journal_path: str) -> None:
+        self.folder, self._journal_path = folder, journal_path
+        self.kept: set[str] = set()  # The units of work that earlier attempts finished.
+        self._whole_files: set[str] = set()
+        self._lock = threading.Lock()
+        os.makedirs(folder, exist_ok=True)
+
+    def path(self, name: str) -> str:
+        return f"{self.folder}/{name}"
+
+    def create(self, name: str, layout: FileLayout) -> list[Region]:
+        return regions.create_file(self.path(name), layout)
+
+    def commit(self, unit: str, written: Sequence[Region], facts: dict[str, Any] | None = None) -> None:
+        extents = [
+            (r.path.rpartition("/")[2], r.offset, r.size_bytes, r.crc32) for r in written if r.size_bytes
+        ]
+        # The line end comes first, so that a record torn by a crash cannot spoil the next.
+        line = "\n" + json.dumps({"unit": unit, "extents": extents, "facts": facts})
+        with self._lock, regions.opened_for_writing(self._journal_path) as descriptor:
+            regions.write_at(descriptor, os.fstat(descriptor).st_size, memoryview(line.encode()))
+
+    def facts(self, unit: str) -> dict[str, Any]:
+        facts: dict[str, Any] = list(self._records(unit))[-1]["facts"]
+        return facts
+
+    def recover(self) -> None:
+        """Find out what earlier attempts left intact."""
+        intact = [record for record in self._latest_records() if all(map(self._is_intact, record["extents"]))]
+        self.kept = {record["unit"] for record in intact}
+        self._whole_files = {
+            name for name, extents in _by_file(intact).items() if self._covers(name, extents)
+        }
+
+    def has_file(self, name: str) -> bool:
+        return name in self._whole_files
+
+    def checksums(self) -> dict[str, dict[str, int]]:
+        """Each file's size and CRC-32. Every byte must have been written exactly once."""
+        by_file, found = _by_file(self._latest_records()), {}
+        for name in files.PART_FILES:
+            if not self._covers(name, by_file[name]):
+                raise GraphShuffleError(
+                    f"{self.path(name)} is incomplete. Did an input file change while it was read?"
+                )
+            crc32 = regions.joined_crc32(extent[1:] for extent in by_file[name])
+            found[name] = {"bytes": os.path.getsize(self.path(name)), "crc32": crc32}
+        return found
+
+    def _records(self, unit: str | None = None) -> Iterator[dict[str, Any]]:
+        opening = json.dumps({"unit": unit})[:-1].encode() if unit else b'{"unit"'
+        if not os.path.exists(self._journal_path):
+            return
+        with open(self._journal_path, "rb") as journal:
+            for line in journal:
+                try:
+                    if line.startswith(opening):
+                        yield json.loads(line)
+                except ValueError:
+                    continue
+
+    def _latest_records(self) -> list[dict[str, Any]]:
+        return list({record["unit"]: record for record in self._records()}.values())
+
+    def _is_intact(self, extent: tuple[str, int, int, int]) -> bool:
+        name, offset, size_bytes, crc32 = extent
+        path = self.path(name)
+        long_enough = os.path.isfile(path) and os.path.getsize(path) >= offset + size_bytes
+        return long_enough and regions.read_crc32(path, offset, size_bytes) == crc32
+
+    def _covers(self, name: str, extents: Sequence[Extent]) -> bool:
+        end = 0
+        for offset, size_bytes, _ in extents:
+            if offset != end:
+                return False
+            end += size_bytes
+        return end == os.path.getsize(self.path(name))
+
+
+def _by_file(records: Sequence[dict[str, Any]]) -> dict[str, list[Extent]]:
+    by_file: dict[str, list[Extent]] = defaultdict(list)
+    for name, offset, size_bytes, crc32 in sorted(
+        extent for record in records for extent in record["extents"]
+    ):
+        by_file[name].append((offset, size_bytes, crc32))
+    return by_file

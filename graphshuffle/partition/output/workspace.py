@@ -1,0 +1,179 @@
+"""The work folder of a run: who may use it, what an earlier attempt left in it, and its cleanup."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+from graphshuffle.errors import InputError
+from graphshuffle.io import storage
+from graphshuffle.partition.output import documents, files, lock
+from graphshuffle.partition.output.destination import STAGED, Destination, Folder
+from graphshuffle.partition.output.journal import PartJournal
+from graphshuffle.partition.settings import RunSettings
+from graphshuffle.runtime.job import Job
+
+STATE_VERSION = 1
+_STATE, _JOURNALS, _SCRATCH = "state.json", "journals", "scratch"
+Source = dict[str, object]  # All that decides the output's bytes, each under the name that messages use.
+
+
+class Workspace:
+    def __init__(self, job: Job, settings: RunSettings, destination: Destination, keeper: int) -> None:
+        self.destination, self.keeper = destination, keeper
+        self.is_keeper, self.begun = keeper == job.comm.rank, False
+        self._job, self._settings, self._work = job, settings, destination.work
+        self.scratch_parent = os.path.join(self._work, _SCRATCH)
+        if job.resources.scratch is not None:  # Named after the output, so that a resumed job finds it again.
+            name = hashlib.sha256(os.fsencode(self._work)).hexdigest()[:16]
+            self.scratch_parent = os.path.join(os.path.abspath(job.resources.scratch), f"graphshuffle-{name}")
+
+    def check_usable(self) -> None:
+        if self.is_keeper:
+            self.destination.recover()
+            self._check_contents(storage.names_in(self.destination.location) - {files.WORK, "lost+found"})
+        self._job.comm.barrier()
+
+    def finished_manifest(self) -> dict[str, Any] | None:
+        """Collective. The manifest of a complete output, if `--resume` finds one."""
+        out, manifest = self.destination.location, None
+        if self._settings.resume and all(
+            storage.status(storage.join(out, name)) for name in (files.METADATA, files.MANIFEST)
+        ):
+            manifest = documents.read_manifest(out)
+        return None if self._job.comm.any(manifest is None) else manifest
+
+    def begin(self, source: Source) -> None:
+        """Collective. Keep an earlier attempt's work if asked to and if it had the same source."""
+        if self.is_keeper:
+            state = self._read_state()
+            if (
+                self._settings.resume
+                and state
+                and not (self._settings.overwrite and state["source"] != source)
+            ):
+                check_same_source(self.destination.location, state["source"], source)
+            else:
+                self.clear(state)
+                state = {"version": STATE_VERSION, "source": source, "scratch": []}
+            self._write_state(state | {"scratch": sorted({*state["scratch"], self.scratch_parent})})
+            for name in (STAGED, _JOURNALS):
+                os.makedirs(os.path.join(self._work, name), exist_ok=True)
+        self._job.comm.barrier()
+        self.begun = True
+
+    def bind(self, source: Source) -> None:
+        """Collective. Add facts to the source that only the first stages find out."""
+        if self.is_keeper and (state := self._read_state()):
+            self.begun = False  # A refusal must not cost the earlier attempt's work.
+            check_same_source(self.destination.location, state.setdefault("found", source), source)
+            self._write_state(state)
+            self.begun = True
+        self._job.comm.barrier()
+
+    def journal(self, part: int) -> PartJournal:
+        return PartJournal(
+            os.path.join(self._work, STAGED, files.part_folder(part)),
+            os.path.join(self._work, _JOURNALS, f"{part}.jsonl"),
+        )
+
+    def clear(self, state: dict[str, Any] | None = None) -> None:
+        """Remove all but the lock. The state goes first, so that what is left is never taken for an attempt."""
+        state = state or self._read_state() or {}
+        for folder in {*state.get("scratch", ()), self.scratch_parent}:
+            if os.path.basename(folder).startswith("graphshuffle-"):
+                shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(os.path.join(self._work, _STATE))
+        for name in (STAGED, _JOURNALS, _SCRATCH):
+            shutil.rmtree(os.path.join(self._work, name), ignore_errors=True)
+
+    def is_replacing(self) -> bool:
+        """Collective. Whether an unfinished attempt lies beside the output."""
+        return self._job.comm.any(self.has_attempt())
+
+    def has_attempt(self) -> bool:
+        return os.path.exists(os.path.join(self._work, _STATE))
+
+    def _check_contents(self, names: set[str]) -> None:
+        out, settings = self.destination.location, self._settings
+        if self.has_attempt() and not (settings.resume or settings.overwrite):
+            raise InputError(
+                f"{out} holds an unfinished run. Add --resume to go on with it, or --overwrite to start again."
+            )
+        ours = self.has_attempt() or {files.METADATA, files.MANIFEST} <= names
+        if names and not (settings.overwrite or (settings.resume and ours)):
+            raise InputError(
+                f"{out} is not empty: it holds {min(names)!r}. Choose another folder, or add --overwrite, "
+                "which replaces only the files that graphshuffle writes."
+            )
+        documents.check_replaceable(out, names)
+        if strays := sorted(
+            name for name in names if name.startswith("part") and not files.is_part_folder(name)
+        ):
+            self._job.monitor.note(
+                f"Warning: GraphStorm will take {strays[0]!r} in {out} for a part. Move it away."
+            )
+
+    def _read_state(self) -> dict[str, Any] | None:
+        try:
+            with open(path := os.path.join(self._work, _STATE), "rb") as file:
+                state: dict[str, Any] = json.load(file)
+        except (FileNotFoundError, ValueError):  # After a power cut it may be empty. Then nothing is kept.
+            return None
+        if state.get("version") == STATE_VERSION:
+            return state
+        if self._settings.overwrite:
+            return None
+        raise InputError(
+            f"{path} was written by a newer graphshuffle. Upgrade, or start again with --overwrite."
+        )
+
+    def _write_state(self, state: dict[str, Any]) -> None:
+        path = os.path.join(self._work, _STATE)
+        with open(path + ".new", "w") as file:
+            json.dump(state, file)
+        os.replace(path + ".new", path)
+
+
+def check_same_source(out: str, earlier: Source, source: Source) -> None:
+    for name, value in source.items():
+        if earlier.get(name) != value:
+            raise InputError(
+                f"{out}: cannot resume, because {name} changed since that run. Start again with --overwrite and no --resume."
+            )
+
+
+@contextlib.contextmanager
+def claim_output(job: Job, settings: RunSettings) -> Iterator[Workspace]:
+    """Bad input leaves the folder as it was found. Other failures leave the finished work for `--resume`."""
+    destination = Folder(settings.out, settings.fsync)
+    existed = os.path.exists(os.path.dirname(destination.work))
+    with lock.locked(job.comm, destination.work, settings.out) as keeper:
+        workspace = Workspace(job, settings, destination, keeper)
+        try:
+            workspace.check_usable()
+            yield workspace
+        except BaseException as error:
+            if workspace.is_keeper and (
+                not workspace.has_attempt() or (workspace.begun and isinstance(error, InputError))
+            ):
+                _remove(workspace, also_parent=not existed)
+            raise
+        job.comm.barrier()
+        shutil.rmtree(workspace.scratch_parent, ignore_errors=True)  # It may be on a disk of this host alone.
+        if workspace.is_keeper:
+            _remove(workspace, also_parent=False)
+
+
+def _remove(workspace: Workspace, also_parent: bool) -> None:
+    work = workspace.destination.work
+    workspace.destination.recover()
+    workspace.clear()
+    shutil.rmtree(work, ignore_errors=True)
+    if also_parent:
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.dirname(work))

@@ -1,0 +1,56 @@
+"""The driver: what every rank does, in order."""
+
+import time
+from dataclasses import dataclass
+
+from graphshuffle.partition.build import build_parts
+from graphshuffle.partition.edges import route_edges
+from graphshuffle.partition.features import route_features
+from graphshuffle.partition.nodes import number_nodes
+from graphshuffle.partition.output.documents import PartSummary
+from graphshuffle.partition.output.publish import publish
+from graphshuffle.partition.output.workspace import Workspace, claim_output
+from graphshuffle.partition.plan import Plan, make_plan
+from graphshuffle.partition.settings import RunSettings
+from graphshuffle.partition.startup import agree_on_settings, finished_parts, open_context, source_of
+from graphshuffle.runtime import profile
+from graphshuffle.runtime.job import Job
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    parts: tuple[PartSummary, ...]
+    ranks: int
+    seconds: float
+
+
+def shuffle(job: Job, settings: RunSettings) -> RunSummary:
+    started = time.monotonic()
+    agree_on_settings(job, settings)
+    with claim_output(job, settings) as workspace:
+        with job.monitor.stage("plan"):
+            plan = make_plan(job, settings, job.comm.size, job.budget)
+        parts = finished_parts(workspace, plan) or _run_stages(job, plan, workspace)
+    if settings.profile is not None:
+        facts = {"lookup": str(plan.paces.lookup), "budget_bytes": plan.budget.total_bytes}
+        profile.save(job, settings.profile, facts)
+    return RunSummary(parts, job.comm.size, time.monotonic() - started)
+
+
+def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary, ...]:
+    stage, graph, inputs = job.monitor.stage, plan.graph, plan.inputs
+    with open_context(job, plan, workspace) as context:
+        with stage("number nodes", graph.nodes.total, "nodes"):
+            nodes = number_nodes(context)
+            workspace.bind({"the part of some node": nodes.labels.crc32(job.comm, graph.nodes.total)})
+        with stage("route edges", graph.edges.total, "edges"):
+            edges = route_edges(context, nodes)
+        with stage("route edge features", inputs.edge_features.size_bytes, "bytes"):
+            route_features(context, "edge", edges.labels, edges.numbering)
+        with stage("build parts", graph.edges.total, "edges"):
+            build_parts(context, nodes.numbering, edges)
+        # Last, so that the routed edges are gone before these take up the disk and the page cache.
+        with stage("route node features", inputs.node_features.size_bytes, "bytes"):
+            route_features(context, "node", nodes.labels, nodes.numbering)
+        with stage("publish"):
+            return publish(context, workspace, source_of(plan), nodes.numbering, edges.numbering)

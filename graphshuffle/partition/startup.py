@@ -1,0 +1,96 @@
+"""What lies between a plan and its stages: agreement, earlier attempts, and room on the disk."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from graphshuffle.partition import estimate
+from graphshuffle.partition.context import Context
+from graphshuffle.partition.output import documents
+from graphshuffle.partition.output.documents import PartSummary
+from graphshuffle.partition.output.journal import PartJournal
+from graphshuffle.partition.output.workspace import Source, Workspace, check_same_source
+from graphshuffle.partition.plan import Plan
+from graphshuffle.partition.settings import RunSettings
+from graphshuffle.runtime import host, profile
+from graphshuffle.runtime.connection import is_disk_full
+from graphshuffle.runtime.job import Job
+from graphshuffle.runtime.pump import for_each
+from graphshuffle.runtime.scratch import open_scratch
+from graphshuffle.sizes import format_size
+
+_PATH_SETTINGS = ("input", "out", "assignment", "profile")
+
+
+def agree_on_settings(job: Job, settings: RunSettings) -> None:
+    """Paths may differ from host to host. What they hold is compared later."""
+    values = {
+        name: value is not None if name in _PATH_SETTINGS else value for name, value in vars(settings).items()
+    }
+    job.agree({f"--{name.replace('_', '-')}": value for name, value in values.items()})
+    if settings.profile is not None and job.comm.rank == 0:
+        profile.check_writable(settings.profile)
+
+
+def source_of(plan: Plan) -> Source:
+    return {
+        "the input's metadata": plan.graph.digest,
+        "the size or time of an input file": plan.inputs.files_digest,
+        "the number of parts": plan.assignment.parts,
+        "the assignment": plan.assignment.origin,
+        "--graph-formats": ",".join(plan.settings.graph_formats),
+        "the shape of lone columns": plan.settings.keep_column_axis,
+    }
+
+
+def finished_parts(workspace: Workspace, plan: Plan) -> tuple[PartSummary, ...]:
+    """The parts of the run being resumed, if it had already published them."""
+    manifest = workspace.finished_manifest()
+    if manifest is None or (plan.settings.overwrite and manifest["source"] != source_of(plan)):
+        return ()
+    if manifest["source"] != source_of(plan) and workspace.is_replacing():
+        return ()
+    check_same_source(plan.settings.out, manifest["source"], source_of(plan))
+    return documents.summaries(manifest["parts"])
+
+
+@contextlib.contextmanager
+def open_context(job: Job, plan: Plan, workspace: Workspace) -> Iterator[Context]:
+    _announce(job, plan)
+    try:
+        workspace.begin(source_of(plan))
+        with open_scratch(workspace.scratch_parent, job.comm.counters) as scratch:
+            _check_free_disk(job, plan, workspace)
+            journals = {part: workspace.journal(part) for part in plan.ownership.parts_of(job.comm.rank)}
+            if plan.settings.resume:
+                with job.monitor.stage("check finished work"):
+                    for_each(job.comm, journals.values(), PartJournal.recover, plan.budget.threads)
+            yield Context(job, plan, scratch, journals)
+    except OSError as error:
+        if is_disk_full(error):
+            raise estimate.disk_full_error(plan, error) from None
+        raise
+
+
+def _announce(job: Job, plan: Plan) -> None:
+    graph = plan.graph
+    job.monitor.note(
+        f"{graph.name}: {graph.nodes.total:,} nodes and {graph.edges.total:,} edges into {plan.assignment.parts:,} parts "
+        f"(ranks: {job.comm.size}, memory for each: {format_size(plan.budget.total_bytes)}, lookup: {plan.paces.lookup})"
+    )
+
+
+def _check_free_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
+    own = {
+        "keeper": workspace.keeper,
+        "disk": f"{host.identity()} {os.stat(workspace.scratch_parent).st_dev}",
+    }
+    everyone = job.comm.allgather_json(own)
+
+    def share(key: str) -> float:
+        sharing = (rank for rank, theirs in enumerate(everyone) if theirs[key] == own[key])
+        return sum(len(plan.ownership.parts_of(rank)) for rank in sharing) / plan.ownership.parts
+
+    work, scratch = workspace.destination.work, workspace.scratch_parent
+    estimate.check_free_disk(plan, work, scratch, share("keeper"), share("disk"))
+    job.comm.barrier()

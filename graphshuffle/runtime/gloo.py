@@ -1,0 +1,150 @@
+"""Connects the ranks with torch.distributed's gloo. This is the only module of the core that imports torch."""
+
+import contextlib
+import ctypes
+import hashlib
+import ipaddress
+import json
+import os
+import secrets
+import socket
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed
+
+from graphshuffle.arrays import Array
+from graphshuffle.errors import GraphShuffleError
+from graphshuffle.runtime import watch
+from graphshuffle.runtime.launchers import Placement
+
+_LOOPBACK = "127.0.0.1"
+_NEVER = timedelta(days=3650)  # A slow rank is never timed out. The watch finds the lost ones.
+_distributed: Any = torch.distributed
+_meetings: Counter[str] = Counter()  # Under a launcher, a program may run several jobs, one after another.
+_tcp_stores: dict[
+    tuple[str, int], Any
+] = {}  # Kept, so that the next job never joins a store that is closing.
+
+
+@dataclass
+class GlooTransport:
+    """A process group of our own, so that a caller's default group is left alone."""
+
+    group: Any
+
+    def send(self, content: Array, rank: int) -> Any:
+        return self.group.send([_tensor(content)], rank, 0)
+
+    def receive(self, content: Array, rank: int) -> Any:
+        return self.group.recv([_tensor(content)], rank, 0)
+
+    def all_to_all(self, outgoing: Array, incoming: Array) -> Any:
+        return self.group.alltoall_base(
+            _tensor(incoming), _tensor(outgoing), [], [], _distributed.AllToAllOptions()
+        )
+
+
+def _tensor(content: Array) -> torch.Tensor:
+    return torch.from_numpy(content if content.flags.writeable else content.copy())
+
+
+def meet(placement: Placement, timeout_seconds: float) -> tuple[GlooTransport, list[watch.Link]]:
+    _meetings[placement.job_key] += 1
+    meeting, timeout = (
+        f"{placement.job_key}/{_meetings[placement.job_key]}",
+        timedelta(seconds=timeout_seconds),
+    )
+    path = None if placement.master else _meeting_file(meeting)
+    try:
+        shared = _distributed.FileStore(path, -1) if path else _tcp_store(placement, timeout)
+        shared.set_timeout(timeout)
+        store = _distributed.PrefixStore(f"graphshuffle/{meeting}", shared)
+        address = _own_address(placement, store)
+        links = _link(placement, store, address, timeout_seconds)
+        group = _distributed.ProcessGroupGloo(
+            store, placement.rank, placement.size, _options(address, timeout)
+        )
+        group.barrier().wait()
+    except (RuntimeError, OSError) as error:
+        where = "{}:{}".format(*placement.master) if placement.master else "this host"
+        raise GraphShuffleError(
+            f"Rank {placement.rank} could not meet all {placement.size} ranks at {where} ({str(error).splitlines()[0]}). "
+            "Check that every rank started and that the hosts reach each other."
+        ) from None
+    finally:
+        if path and placement.rank == 0:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+    group._set_default_timeout(_NEVER)
+    return GlooTransport(group), links
+
+
+def _meeting_file(meeting: str) -> str:
+    """Ranks on one host meet in a file, which needs no free port and opens none."""
+    folder = os.path.join(tempfile.gettempdir(), f"graphshuffle-{os.getuid()}")
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    if os.lstat(folder).st_uid != os.getuid():
+        raise GraphShuffleError(f"{folder} belongs to another user. Set TMPDIR to a folder of your own.")
+    return os.path.join(folder, hashlib.sha256(meeting.encode()).hexdigest()[:32])
+
+
+def _tcp_store(placement: Placement, timeout: timedelta) -> Any:
+    assert placement.master
+    if placement.master not in _tcp_stores:
+        serves = placement.rank == 0 and not placement.launcher_serves_store
+        _tcp_stores[placement.master] = _distributed.TCPStore(
+            *placement.master, placement.size, serves, timeout, wait_for_workers=False, multi_tenant=True
+        )
+    return _tcp_stores[placement.master]
+
+
+def _own_address(placement: Placement, store: Any) -> str:
+    """The address that the other ranks can reach: the one on our route to rank 0's host."""
+    if placement.master is None:
+        return _LOOPBACK
+    master = _resolve(placement.master[0])
+    store.set(f"master/{placement.rank}", master)
+    if ipaddress.ip_address(
+        master
+    ).is_loopback:  # Many hosts resolve their own name so. Ask how others see it.
+        seen = (store.get(f"master/{rank}").decode() for rank in range(placement.size))
+        master = next((address for address in seen if not ipaddress.ip_address(address).is_loopback), master)
+    with socket.socket(socket.AF_INET6 if ":" in master else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((master, placement.master[1]))  # Sends nothing.
+        return str(probe.getsockname()[0])
+
+
+def _resolve(host: str) -> str:
+    found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
+
+
+def _link(placement: Placement, store: Any, address: str, timeout_seconds: float) -> list[watch.Link]:
+    if placement.rank:
+        hub_address, port, token = json.loads(store.get("watch"))
+        return watch.join_rank_zero(hub_address, port, placement.rank, token, timeout_seconds)
+    with watch.listen(address, placement.size) as server:
+        token = secrets.token_hex(16)
+        store.set("watch", json.dumps([address, server.getsockname()[1], token]))
+        return watch.accept_ranks(server, placement.size, token, timeout_seconds)
+
+
+def _options(address: str, timeout: timedelta) -> Any:
+    gloo = _distributed.ProcessGroupGloo
+    interface = os.environ.get("GLOO_SOCKET_IFNAME", "").split(",")[0] if address != _LOOPBACK else ""
+    options = gloo._Options()
+    options._devices = [
+        gloo.create_device(interface=interface) if interface else gloo.create_device(hostname=address)
+    ]
+    options._timeout, options._threads = timeout, 1
+    return options
+
+
+def abandon(transport: GlooTransport) -> None:
+    """After a failure the group is never destroyed, because that would wait for transfers that cannot finish."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(transport))

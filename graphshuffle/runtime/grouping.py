@@ -1,0 +1,54 @@
+"""Stable counting sort, the only sort that the shuffle uses."""
+
+import numpy as np
+
+from graphshuffle.arrays import Array, as_bytes, prefix_sums
+from graphshuffle.kernel import kernel
+
+
+def count_labels(labels: Array, label_count: int) -> Array:
+    counts = np.zeros(label_count, np.int64)
+    _count(labels, counts)
+    return counts
+
+
+def group_rows(rows: Array, labels: Array, starts: Array) -> Array:
+    """The rows, with those of each label together and in their old order, from `starts[label]` on."""
+    grouped = np.empty_like(rows, order="C")
+    if not grouped.size:
+        return grouped
+    row_bytes = rows.nbytes // len(rows)
+    word = np.dtype(f"u{next(size for size in (8, 4, 1) if row_bytes % size == 0)}")
+    source, target = (as_bytes(array).view(word).reshape(len(rows), -1) for array in (rows, grouped))
+    _scatter(source, labels, starts.copy(), target)
+    return grouped
+
+
+def group_order(labels: Array, label_count: int) -> tuple[Array, Array]:
+    """The positions of each label's items, label by label, and where each label's positions start."""
+    starts = prefix_sums(count_labels(labels, label_count))
+    order = np.empty(len(labels), np.int64)
+    _scatter_positions(labels, starts.copy(), order)
+    return order, starts
+
+
+@kernel
+def _count(labels: Array, counts: Array) -> None:
+    for label in labels:
+        counts[label] += 1
+
+
+@kernel
+def _scatter(rows: Array, labels: Array, cursors: Array, grouped: Array) -> None:
+    for row in range(len(rows)):
+        place = np.uint64(cursors[labels[row]])
+        cursors[labels[row]] += 1
+        for column in range(rows.shape[1]):
+            grouped[place, column] = rows[row, column]
+
+
+@kernel
+def _scatter_positions(labels: Array, cursors: Array, order: Array) -> None:
+    for position in range(len(labels)):
+        order[np.uint64(cursors[labels[position]])] = position
+        cursors[labels[position]] += 1

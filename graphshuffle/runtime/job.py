@@ -1,0 +1,68 @@
+"""One rank's view of a running job."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphshuffle import limits
+from graphshuffle.errors import InputError
+from graphshuffle.runtime import allocator, grouping, host
+from graphshuffle.runtime.budget import Budget, measure_budget
+from graphshuffle.runtime.communicator import Communicator
+from graphshuffle.runtime.connection import connected
+from graphshuffle.runtime.launchers import Placement
+from graphshuffle.runtime.monitor import Monitor
+from graphshuffle.runtime.progress import display_for
+from graphshuffle.runtime.resources import Resources
+from graphshuffle.version import __version__
+
+
+@dataclass(frozen=True)
+class Job:
+    comm: Communicator
+    monitor: Monitor
+    resources: Resources
+
+    def agree(self, facts: Mapping[str, object]) -> None:
+        """Refuse to go on unless every rank has the same value for each named fact."""
+        everyone = self.comm.allgather_json(dict(facts))
+        for rank, theirs in enumerate(everyone):
+            for name, value in everyone[0].items():
+                if theirs.get(name) != value:
+                    raise InputError(
+                        f"The ranks disagree on {name}: rank 0 has {value!r} and rank {rank} has "
+                        f"{theirs.get(name)!r}. Start every rank with the same version, options and input."
+                    )
+
+    def budget(self) -> Budget:
+        """The tightest rank's budget, so that all ranks make the same choices. Call it after planning."""
+        load_compiler()
+        ranks_on_host = self.comm.allgather_json(host.identity()).count(host.identity())
+        own = measure_budget(self.resources.memory_bytes, ranks_on_host)
+        everyone = [Budget(**fields) for fields in self.comm.allgather_json(dataclasses.asdict(own))]
+        tightest = min(everyone, key=lambda budget: budget.working_bytes)
+        return dataclasses.replace(tightest, threads=own.threads)
+
+
+def load_compiler() -> None:
+    """numba loads most of itself on the first call of any kernel. That belongs in the baseline."""
+    grouping.count_labels(np.zeros(0, np.uint16), 1)
+    allocator.finish_loading()
+
+
+@contextmanager
+def open_job(resources: Resources, placement: Placement, comm: Communicator) -> Iterator[Job]:
+    monitor = Monitor(comm, display_for(resources.progress and placement.rank == 0), resources.sample_memory)
+    try:
+        with connected(comm, placement, lambda: monitor.stage_name) as monitor.watch:
+            job = Job(comm, monitor, resources)
+            # The cap decides where messages are cut, so it is compared in messages that any cap allows.
+            comm.max_message_bytes = limits.MIN_MESSAGE_BYTES
+            job.agree({"the graphshuffle version": __version__, "--max-message": resources.max_message_bytes})
+            comm.max_message_bytes = resources.max_message_bytes
+            yield job
+    finally:
+        monitor.close()

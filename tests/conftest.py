@@ -1,0 +1,24 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.graphs import random_graph, write_graph
+from tests.support.running import output_bytes, shuffle
+
+os.environ["DGLBACKEND"] = "pytorch"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of `random_graph(parts=5)`. Tests that change files write their own."""
+    return write_graph(random_graph(parts=5), tmp_path_factory.mktemp("tiny"), chunks=4)
+
+
+@pytest.fixture(scope="session")
+def tiny_bytes(tiny, tmp_path_factory):
+    """What one process makes of `tiny`."""
+    return output_bytes(shuffle(tiny, tmp_path_factory.mktemp("tiny_parts")))
