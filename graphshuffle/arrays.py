@@ -1,5 +1,6 @@
 """The array type that every layer shares, and small helpers for it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -31,3 +32,10 @@ def spans(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
 def id_dtype(count: int) -> DTypeLike:
     """The narrowest of the two ID types that holds every value up to `count`."""
     return np.uint32 if count < 2**32 else np.int64
+
+
+def as_words(rows: Array) -> Array:
+    """Each row as unsigned words, the widest that divide it. Kernels then need not know the rows' dtype."""
+    row_bytes = rows.itemsize * math.prod(rows.shape[1:])
+    word_bytes = next(size for size in (8, 4, 1) if row_bytes % size == 0)
+    return as_bytes(rows).view(f"u{word_bytes}").reshape(len(rows), row_bytes // word_bytes)

@@ -52,9 +52,7 @@ _SHAPES = {
         {"author:writes:paper": {"weight": ("float32", ())}},
     ),
     "products": _Shape("csv", {"_N": 2_449_029}, {"_N:_E:_N": 61_859_140}, {"_N": _paper_columns(100)}, {}),
-    "papers": _Shape(
-        "numpy", {"_N": 111_059_956}, {"_N:_E:_N": 1_615_685_872}, {"_N": _paper_columns(128)}, {}
-    ),
+    "papers": _Shape("numpy", {"_N": 111_059_956}, {"_N:_E:_N": 1_615_685_872}, {"_N": _paper_columns(128)}, {}),
 }
 
 
@@ -85,9 +83,7 @@ def generate(
         "num_nodes_per_type": list(nodes.values()),
         "edge_type": list(edges),
         "num_edges_per_type": list(edges.values()),
-        "edges": {
-            name: writer.edges(name, count, nodes, format or model.format) for name, count in edges.items()
-        },
+        "edges": {name: writer.edges(name, count, nodes, format or model.format) for name, count in edges.items()},
         "node_data": writer.features("node_data", model.node_data if features else {}, nodes),
         "edge_data": writer.features("edge_data", model.edge_data if features else {}, edges),
     }
@@ -96,15 +92,11 @@ def generate(
     return sum(nodes.values()), sum(edges.values())
 
 
-def _check(
-    shape: str, folder: str, scale: float, parts: int, chunks: int, format: str | None, seed: int
-) -> None:
+def _check(shape: str, folder: str, scale: float, parts: int, chunks: int, format: str | None, seed: int) -> None:
     problems = {
         f"The shape is {shape!r}; expected one of {', '.join(_SHAPES)}.": shape not in _SHAPES,
         f"--format is {format!r}; expected one of {', '.join(_SUFFIXES)}.": format not in (None, *_SUFFIXES),
-        f"--scale is {scale}; expected a number above 0 and up to 30.": not (
-            math.isfinite(scale) and 0 < scale <= 30
-        ),
+        f"--scale is {scale}; expected a number above 0 and up to 30.": not (math.isfinite(scale) and 0 < scale <= 30),
         f"--parts is {parts}; expected 1 to {limits.MAX_PARTS}.": not 1 <= parts <= limits.MAX_PARTS,
         f"--chunks is {chunks}; expected 1 or more.": chunks < 1,
         f"--seed is {seed}; expected 0 or more.": seed < 0,
@@ -127,9 +119,7 @@ class _Writer:
         names = []
         for name, rows in self._chunks(f"edges-{relation}", _SUFFIXES[format], count):
             home = self.random.integers(_COMMUNITIES, size=rows)
-            away = np.where(
-                self.random.random(rows) < _INSIDE, home, self.random.integers(_COMMUNITIES, size=rows)
-            )
+            away = np.where(self.random.random(rows) < _INSIDE, home, self.random.integers(_COMMUNITIES, size=rows))
             columns = {
                 "src": self._endpoints(home, nodes[source_type]),
                 "dst": self._endpoints(away, nodes[destination_type]),
@@ -150,9 +140,7 @@ class _Writer:
     def assignment(self, nodes: dict[str, int], parts: int) -> None:
         for name, count in nodes.items():
             _write_table(
-                self.folder / "assignment" / f"{name}.txt",
-                "csv",
-                {"part": self.random.integers(parts, size=count)},
+                self.folder / "assignment" / f"{name}.txt", "csv", {"part": self.random.integers(parts, size=count)}
             )
         meta = {"version": "1.0.0", "num_parts": parts, "algo_name": "random"}
         (self.folder / "assignment" / "partition_meta.json").write_text(json.dumps(meta))
@@ -182,6 +170,4 @@ def _write_table(path: Path, format: str, columns: dict[str, Array]) -> None:
     elif format == "parquet":
         pyarrow.parquet.write_table(pa.table(columns), path)
     else:
-        pyarrow.csv.write_csv(
-            pa.table(columns), path, pyarrow.csv.WriteOptions(include_header=False, delimiter=" ")
-        )
+        pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(include_header=False, delimiter=" "))

@@ -62,9 +62,7 @@ def _report(error: GraphShuffleError) -> None:
     signals.ignore_sigterm()
     placement = _placement()
     if error.same_on_every_rank and placement.local_rank:
-        time.sleep(
-            _LINGER_SECONDS
-        )  # Launchers end the rest when one rank exits, and this host's first must speak.
+        time.sleep(_LINGER_SECONDS)  # Launchers end the rest when one rank exits, and this host's first must speak.
     else:
         rank = f" (rank {placement.rank})" if placement.size > 1 and not error.same_on_every_rank else ""
         print(f"graphshuffle{rank}: error: {error}", file=sys.stderr)

@@ -8,9 +8,7 @@ from graphshuffle.cli import generate, plan, run, verify
 from graphshuffle.cli.ending import run_and_exit
 from graphshuffle.version import __version__
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(plan.plan)
 app.command()(verify.verify)
@@ -25,9 +23,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback(context_settings={"help_option_names": ["-h", "--help"]})
 def _program(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Cut a large graph into DistDGL parts: fast, on many ranks, in bounded memory."""
 

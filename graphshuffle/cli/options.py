@@ -9,19 +9,12 @@ Assignment = Annotated[str | None, Option(metavar="DIR", help="A folder with the
 Parts = Annotated[int | None, Option(metavar="K", help="Choose K parts, instead of reading an assignment.")]
 Method = Annotated[str | None, Option(metavar="M", help="How to choose them: random (the default) or range.")]
 Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same result.")]
-GraphFormats = Annotated[
-    str, Option(metavar="LIST", help="What graph.dgl stores: a comma list of coo, csc and csr.")
-]
+GraphFormats = Annotated[str, Option(metavar="LIST", help="What graph.dgl stores: a comma list of coo, csc and csr.")]
 Ranks = Annotated[int | None, Option(metavar="N", help="Start N local ranks. Not needed under a launcher.")]
 Memory = Annotated[
     str | None,
-    Option(
-        metavar="SIZE",
-        help="Each rank's whole resident size, such as 600MB. By default, a share of what is free.",
-    ),
+    Option(metavar="SIZE", help="Each rank's whole resident size, such as 600MB. By default, a share of what is free."),
 ]
 MaxMessage = Annotated[str, Option(metavar="SIZE", help="No message between ranks is larger.")]
 Lookup = Annotated[str, Option(metavar="MODE", help="Where the ID table lives: auto, sharded or replicated.")]
-Scratch = Annotated[
-    str | None, Option(metavar="DIR", help="Where temporary files go. A fast local disk is best.")
-]
+Scratch = Annotated[str | None, Option(metavar="DIR", help="Where temporary files go. A fast local disk is best.")]

@@ -22,14 +22,10 @@ def run(
     max_message: options.MaxMessage = "2GB",
     lookup: options.Lookup = "auto",
     scratch: options.Scratch = None,
-    profile: Annotated[
-        str | None, Option(metavar="FILE", help="Write time and memory by rank and stage.")
-    ] = None,
+    profile: Annotated[str | None, Option(metavar="FILE", help="Write time and memory by rank and stage.")] = None,
     resume: Annotated[bool, Option("--resume", help="Keep the finished work of an interrupted run.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the parts that OUT holds.")] = False,
-    no_fsync: Annotated[
-        bool, Option("--no-fsync", help="Do not wait for the parts to reach the disk.")
-    ] = False,
+    no_fsync: Annotated[bool, Option("--no-fsync", help="Do not wait for the parts to reach the disk.")] = False,
 ) -> None:
     """Shuffle a chunked graph into DistDGL parts."""
     summary = graphshuffle.run(

@@ -19,13 +19,9 @@ _MAX_DRAWN_ROWS = 128  # rich takes a second for a thousand rows.
 
 
 def print_parts(summary: RunSummary, out: str) -> None:
-    total = PartSummary(
-        *(sum(values) for values in zip(*(vars(part).values() for part in summary.parts), strict=True))
-    )
+    total = PartSummary(*(sum(values) for values in zip(*(vars(part).values() for part in summary.parts), strict=True)))
     rows = [_part_row(str(number), part) for number, part in enumerate(summary.parts)]
-    print_table(
-        ["part", "owned nodes", "halo nodes", "edges", "cut", "size"], [*rows, _part_row("all", total)]
-    )
+    print_table(["part", "owned nodes", "halo nodes", "edges", "cut", "size"], [*rows, _part_row("all", total)])
     print(f"Wrote {len(rows):,} part{'s' * (len(rows) > 1)} to {out} in {summary.seconds:.1f} s.")
 
 
@@ -65,9 +61,7 @@ def _stage_row(by_rank: Sequence[dict[str, Any]]) -> list[str]:
     def most(name: str) -> Any:
         return max(stage[name] for stage in by_rank)
 
-    moved = [
-        sum(stage[f"{name}_bytes"] for stage in by_rank) for name in ("read", "spilled", "sent", "written")
-    ]
+    moved = [sum(stage[f"{name}_bytes"] for stage in by_rank) for name in ("read", "spilled", "sent", "written")]
     sizes = map(format_size, [most("peak_resident_bytes"), *moved, most("largest_message_bytes")])
     return [
         by_rank[0]["stage"],

@@ -13,9 +13,7 @@ from graphshuffle.sizes import format_size
 
 def verify(
     paths: Annotated[list[str], Argument(metavar="[INPUT] OUT", help="The chunked graph, then the parts.")],
-    assignment: Annotated[
-        str | None, Option(metavar="DIR", help="Also check the parts against this one.")
-    ] = None,
+    assignment: Annotated[str | None, Option(metavar="DIR", help="Also check the parts against this one.")] = None,
     ranks: options.Ranks = None,
     memory: options.Memory = None,
     max_message: options.MaxMessage = "2GB",

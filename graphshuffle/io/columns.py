@@ -64,9 +64,7 @@ class Piece:
         done = 0
         for block in self.read_rows(block_rows, scratch):
             block = block.reshape(len(block), len(id_limits))
-            unsigned = block.view(
-                np.uint64
-            )  # A negative ID becomes a huge one, so one comparison finds both.
+            unsigned = block.view(np.uint64)  # A negative ID becomes a huge one, so one comparison finds both.
             if len(block) and unsigned.max() >= min(limit.count for limit in id_limits):
                 self._check_each_column(block, done, id_limits)
             yield block
@@ -107,16 +105,13 @@ def probe_chunk(spec: ColumnSpec, path: str) -> dict[str, Any]:
     if found is None:
         raise InputError(f"{path}: this is not a file, but is listed for {spec.title}.")
     chunk = _reader(spec).probe(spec, path, found.size_bytes)
-    return {
-        "class": type(chunk).__name__,
-        "fields": dataclasses.asdict(chunk),
-        "status": dataclasses.astuple(found),
-    }
+    return {"class": type(chunk).__name__, "fields": dataclasses.asdict(chunk), "status": dataclasses.astuple(found)}
 
 
 def chunk_from(spec: ColumnSpec, path: str, probed: dict[str, Any]) -> Chunk:
     """`path` is where this rank finds the file, which may differ from where it was probed."""
-    fields = {name: _tuples(value) for name, value in probed["fields"].items()} | {"path": path}
+    fields = {name: _tuples(value) for name, value in probed["fields"].items()}
+    fields["path"] = path
     if "layout" in fields:
         fields["layout"] = Layout(**fields["layout"])
     chunk: Chunk = getattr(_reader(spec), probed["class"])(**fields)

@@ -91,9 +91,7 @@ def _constant(*values: int) -> bytes:
 
 
 # The graph of types: one node type with one edge type.
-_METAGRAPH = (
-    _words(_METAGRAPH_MAGIC, _CSR_MAGIC, 1, 1) + _constant(0, 1) + _constant(0) + _constant(0) + b"\0"
-)
+_METAGRAPH = _words(_METAGRAPH_MAGIC, _CSR_MAGIC, 1, 1) + _constant(0, 1) + _constant(0) + _constant(0) + b"\0"
 
 
 def tensors_layout(tensors: Mapping[str, Tensor]) -> FileLayout:
@@ -117,7 +115,7 @@ def graph_layout(nodes: int, edges: int, formats: Collection[str]) -> FileLayout
     layout.words(1, nodes)
     for kind, count in (("node", nodes), ("edge", edges)):
         layout.words(1)
-        dtypes = {f"inner_{kind}": _UINT8, "_TYPE": _INT32, "_ID": _INT64}
+        dtypes: dict[str, np.dtype[Any]] = {f"inner_{kind}": _UINT8, "_TYPE": _INT32, "_ID": _INT64}
         layout.named(f"{kind}/", {name: Tensor(dtype, (count,)) for name, dtype in dtypes.items()})
     for type_name in ("_N", "_E"):
         layout.words(1)

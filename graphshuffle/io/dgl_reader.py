@@ -45,9 +45,7 @@ class DglFile:
 
     def read(self, name: str) -> Array:
         tensor = self.slots[name].tensor
-        return next(
-            self.blocks(name, max(1, tensor.shape[0])), np.empty((0, *tensor.shape[1:]), tensor.dtype)
-        )
+        return next(self.blocks(name, max(1, tensor.shape[0])), np.empty((0, *tensor.shape[1:]), tensor.dtype))
 
 
 def open_tensors(path: str) -> DglFile:

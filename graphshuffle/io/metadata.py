@@ -114,9 +114,7 @@ class _Parser:
         features = (
             self._feature(owner, type_id, counts[type_id], name, entry)
             for type_id, owner in enumerate(types)
-            for name, entry in sorted(
-                self._typed(section.get(owner) or {}, dict, f"{kind}_data of {owner!r}").items()
-            )
+            for name, entry in sorted(self._typed(section.get(owner) or {}, dict, f"{kind}_data of {owner!r}").items())
         )
         return Items(types, counts, tuple(feature for feature in features if feature.paths))
 
@@ -144,9 +142,7 @@ class _Parser:
         else:
             counts = tuple(self._count(count, key) for count in self._list(key))
         if len(counts) != type_count:
-            raise self._error(
-                f'"{key}" has {len(counts)} entries, but "{kind}_type" lists {type_count} types'
-            )
+            raise self._error(f'"{key}" has {len(counts)} entries, but "{kind}_type" lists {type_count} types')
         if sum(counts) > limits.MAX_ITEMS:
             raise self._error(f'"{key}" adds up to {sum(counts)}; the limit is {limits.MAX_ITEMS}')
         return counts
@@ -164,9 +160,7 @@ class _Parser:
             raise self._error(f"the edge type {edge_type!r} must be written source:relation:destination")
         for name in words[::2]:
             if name not in node_type_ids:
-                raise self._error(
-                    f'the edge type {edge_type!r} names {name!r}, which "node_type" does not list'
-                )
+                raise self._error(f'the edge type {edge_type!r} names {name!r}, which "node_type" does not list')
         return node_type_ids[words[0]], node_type_ids[words[2]]
 
     def _edge_lists(self, edges: Items) -> tuple[ColumnSpec, ...]:
@@ -183,9 +177,7 @@ class _Parser:
         self._check_name(name, "feature", "/~")
         title = f"the feature {name!r} of {owner!r}"
         files = self._files(entry, title)
-        return ColumnSpec(
-            title, f"{owner}/{name}", type_id, rows, *files, keep_column_axis=self._keep_column_axis
-        )
+        return ColumnSpec(title, f"{owner}/{name}", type_id, rows, *files, keep_column_axis=self._keep_column_axis)
 
     def _files(self, entry: object, title: str) -> tuple[str, str, tuple[str, ...]]:
         fields = self._typed(entry, dict, f"the entry for {title}")

@@ -25,9 +25,7 @@ class NpyChunk(Chunk):
         # Reading beats mapping: mapped pages count as resident, and a file that shrinks would kill the process.
         with storage.open_binary(self.path) as file:
             for start, stop in spans(cut.start, cut.stop, block_rows):
-                yield (
-                    self._columns(file, start, stop) if self.fortran_order else self._rows(file, start, stop)
-                )
+                yield (self._columns(file, start, stop) if self.fortran_order else self._rows(file, start, stop))
 
     def _rows(self, file: BinaryIO, start: int, stop: int) -> Array:
         block = np.empty((stop - start, *self.row_shape), self.dtype)

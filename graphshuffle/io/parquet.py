@@ -89,13 +89,9 @@ class ParquetChunk(Chunk):
             return parquet_values.to_numpy(batch.column(position), self.value_shapes[index])
         except BadRow as bad:
             place, name = self.place(cut, first_row + bad.row), batch.schema.names[position]
-            raise InputError(
-                f"{place}, column {name!r}: {bad.problem}. Every row needs all its values."
-            ) from None
+            raise InputError(f"{place}, column {name!r}: {bad.problem}. Every row needs all its values.") from None
 
-    def _blocks_through_scratch(
-        self, file: Any, cut: Cut, block_rows: int, scratch: str | None
-    ) -> Iterator[Array]:
+    def _blocks_through_scratch(self, file: Any, cut: Cut, block_rows: int, scratch: str | None) -> Iterator[Array]:
         """Each open column holds its own pages, so a very wide table is decoded in strips and joined on disk."""
         rows, itemsize = cut.rows or 0, np.dtype(self.dtype).itemsize
         edges = prefix_sums([math.prod(shape) for shape in self.value_shapes]).tolist()
@@ -124,9 +120,7 @@ def _opened(path: str) -> Iterator[Any]:
             if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
                 raise  # The disk or the network failed, not the file's content.
             reason = str(error).strip().splitlines()[0]
-            raise InputError(
-                f"{path}: cannot be read as Parquet ({reason}). Write or copy it again."
-            ) from None
+            raise InputError(f"{path}: cannot be read as Parquet ({reason}). Write or copy it again.") from None
 
 
 def _buffer_bytes(path: str) -> int:
@@ -137,27 +131,16 @@ def probe(spec: ColumnSpec, path: str, size_bytes: int) -> ParquetChunk:
     with _opened(path) as file:
         footer, schema = file.metadata, file.schema_arrow
         columns = _data_columns(spec, path, schema) if footer.num_rows or len(schema) else ()
-        dtype = np.result_type(*_dtypes(spec, path, schema, columns, footer.num_rows) or [np.float32])
+        dtype = np.result_type(*_dtypes(spec, path, schema, columns, footer.num_rows) or [np.dtype(np.float32)])
         shapes = tuple(_value_shape(path, file, schema, column) for column in columns)
         group_rows = tuple(footer.row_group(group).num_rows for group in range(footer.num_row_groups))
         column_bytes = _column_bytes(path, footer, group_rows, columns)
     at_once = max(1, min(len(columns), _MAX_DECODER_BYTES // column_bytes))
     row_shape = _row_shape(spec, path, schema, shapes, footer.num_rows)
     batch_bytes = max(_BATCH_BYTES, math.prod(row_shape) * max(4, dtype.itemsize))
-    reader_bytes = (
-        at_once * column_bytes + _BATCH_OVERHEAD * batch_bytes + _FOOTER_OVERHEAD * footer.serialized_size
-    )
+    reader_bytes = at_once * column_bytes + _BATCH_OVERHEAD * batch_bytes + _FOOTER_OVERHEAD * footer.serialized_size
     return ParquetChunk(
-        path,
-        footer.num_rows,
-        dtype.str,
-        row_shape,
-        reader_bytes,
-        columns,
-        shapes,
-        group_rows,
-        at_once,
-        size_bytes,
+        path, footer.num_rows, dtype.str, row_shape, reader_bytes, columns, shapes, group_rows, at_once, size_bytes
     )
 
 
@@ -175,9 +158,7 @@ def _data_columns(spec: ColumnSpec, path: str, schema: Any) -> tuple[int, ...]:
     return columns
 
 
-def _dtypes(
-    spec: ColumnSpec, path: str, schema: Any, columns: Sequence[int], rows: int
-) -> list[np.dtype[Any]]:
+def _dtypes(spec: ColumnSpec, path: str, schema: Any, columns: Sequence[int], rows: int) -> list[np.dtype[Any]]:
     dtypes = []
     for field in map(schema.field, columns):
         dtype = parquet_values.number_dtype(field.type)
@@ -198,9 +179,7 @@ def _value_shape(path: str, file: Any, schema: Any, column: int) -> tuple[int, .
     try:
         return parquet_values.first_shape(first.column(0))
     except BadRow as bad:
-        raise InputError(
-            f"{path}, row 0, column {schema.names[column]!r}: {bad.problem}. Fill it in."
-        ) from None
+        raise InputError(f"{path}, row 0, column {schema.names[column]!r}: {bad.problem}. Fill it in.") from None
 
 
 def _column_bytes(path: str, footer: Any, group_rows: Sequence[int], columns: Sequence[int]) -> int:

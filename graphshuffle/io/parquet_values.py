@@ -73,9 +73,7 @@ def to_numpy(column: Any, shape: tuple[int, ...]) -> Array:
             offsets, length = _numbers(column.offsets), shape[depth]
             lengths = np.diff(offsets)
             if (odd := np.flatnonzero(lengths != length)).size:
-                raise BadRow(
-                    int(odd[0]) // per_row, f"a list has {lengths[odd[0]]} values, but the first has {length}"
-                )
+                raise BadRow(int(odd[0]) // per_row, f"a list has {lengths[odd[0]]} values, but the first has {length}")
             values = column.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
         column, per_row, depth = values, per_row * length, depth + 1
 

@@ -70,9 +70,7 @@ def read_bytes(location: str, limit_bytes: int) -> bytes:
     """The whole of a small file."""
     found = status(location)
     if found and found.size_bytes > limit_bytes:
-        raise InputError(
-            f"{location}: {found.size_bytes} bytes is over the limit of {limit_bytes} for this file."
-        )
+        raise InputError(f"{location}: {found.size_bytes} bytes is over the limit of {limit_bytes} for this file.")
     with open_binary(location) as file:
         return file.read()
 

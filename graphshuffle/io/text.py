@@ -37,9 +37,7 @@ class TextChunk(Chunk):
             return []
         if self.streamed:
             return [Cut(start, END, None, self.size_bytes * _GUESSED_COMPRESSION)]
-        return [
-            Cut(first, stop, None, stop - first) for first, stop in spans(start, self.size_bytes, piece_bytes)
-        ]
+        return [Cut(first, stop, None, stop - first) for first, stop in spans(start, self.size_bytes, piece_bytes)]
 
     def stored_bytes(self, cut: Cut) -> int:
         return self.size_bytes if self.streamed else cut.size_bytes
@@ -56,13 +54,11 @@ class TextChunk(Chunk):
         text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
         fields = split_fields(text, self.layout.delimiter)[self.layout.index_column :]
         odd = next(
-            (field for field in fields[: self.row_shape[0] if self.row_shape else 1] if not is_number(field)),
-            None,
+            (field for field in fields[: self.row_shape[0] if self.row_shape else 1] if not is_number(field)), None
         )
         culprit = f"{odd[:40]!r} is not a number" if odd else "cannot read this line"
         return InputError(
-            f"{self.path}, line {line_number(self.path, offset)}: {culprit}. "
-            f"Found {text[:120]!r}; expected {expected}."
+            f"{self.path}, line {line_number(self.path, offset)}: {culprit}. Found {text[:120]!r}; expected {expected}."
         )
 
     def _separated(self) -> str:
@@ -101,9 +97,7 @@ class TextIdChunk(TextChunk):
         options = ord(layout.delimiter), int(layout.index_column), is_edges and layout.fields > 2
         position, filled, fine = parse_rows(np.frombuffer(text, np.uint8), position, block, filled, *options)
         if not fine:
-            expected = (
-                f"two whole numbers {self._separated()}" if is_edges else "one whole number on each line"
-            )
+            expected = f"two whole numbers {self._separated()}" if is_edges else "one whole number on each line"
             raise self._bad_line(offset + position, next(LINE.finditer(text, position)).group(), expected)
         return position, filled
 
@@ -114,7 +108,7 @@ class TextFeatureChunk(TextChunk):
 
     def scan(self, cut: Cut) -> tuple[int, str]:
         """The cut's number of rows, and the first of bool, int64 and float64 that holds its values."""
-        rows, dtype = 0, np.dtype(bool)
+        rows, dtype = 0, np.result_type(bool)
         for _, text in line_blocks(self.path, cut.start, cut.stop):
             lines = [line for _, line in self._rows(text)]
             rows += len(lines)
@@ -148,17 +142,13 @@ class TextFeatureChunk(TextChunk):
         text = b"\n".join(lines).replace(b'"', b"").lower().replace(b"true", b"1").replace(b"false", b"0")
         delimiter = None if self.layout.delimiter == " " else self.layout.delimiter
         wide = np.float64 if np.dtype(self.dtype).kind == "f" else np.int64
-        values = np.loadtxt(
-            io.StringIO(text.decode("latin-1")), wide, comments=None, delimiter=delimiter, ndmin=2
-        )
+        values = np.loadtxt(io.StringIO(text.decode("latin-1")), wide, comments=None, delimiter=delimiter, ndmin=2)
         return values.reshape(len(lines), *self.row_shape).astype(self.dtype, copy=False)
 
     def _first_fault(self, offset: int, rows: list[tuple[int, bytes]]) -> InputError:
         count = self.layout.fields
         expected = (
-            f"{count} numbers {self._separated()}"
-            if count > 1
-            else f"one number, or several {self._separated()}"
+            f"{count} numbers {self._separated()}" if count > 1 else f"one number, or several {self._separated()}"
         )
         for start, line in rows:
             try:

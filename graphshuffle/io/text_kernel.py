@@ -56,7 +56,7 @@ def _is_digit(byte: int) -> bool:
 
 @inline
 def _is_line_end(byte: int) -> bool:
-    return byte == _LF or byte == _CR
+    return byte in (_LF, _CR)
 
 
 @inline
@@ -70,7 +70,7 @@ def _skip_padding(text: Array, at: int, delimiter: int, also: int) -> int:
 def _is_over(text: Array, at: int, delimiter: int) -> bool:
     """Whether only empty fields and a comment are left."""
     byte = text[_skip_padding(text, at, delimiter, delimiter)]
-    return _is_line_end(byte) or byte == _HASH or byte == _PERCENT
+    return byte in (_LF, _CR, _HASH, _PERCENT)
 
 
 @kernel
@@ -101,9 +101,7 @@ def _parse_any_line(text: Array, at: int, row: Array, delimiter: int, skip: int,
 def _is_cell_error(text: Array, at: int, delimiter: int) -> bool:
     """A spreadsheet's `,#N/A` is a bad row, not an empty field and a comment."""
     first = _skip_padding(text, at, delimiter, _SPACE)
-    return text[first] == delimiter and not _is_line_end(
-        text[_skip_padding(text, first, delimiter, delimiter)]
-    )
+    return text[first] == delimiter and not _is_line_end(text[_skip_padding(text, first, delimiter, delimiter)])
 
 
 @kernel

@@ -11,9 +11,7 @@ from graphshuffle.io.text_lines import END, LINE, line_blocks
 
 COMMENT_MARKS = "#%"
 _DELIMITERS = ",;|\t"
-_NUMBER = re.compile(
-    r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)|true|false", re.IGNORECASE | re.ASCII
-)
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)|true|false", re.IGNORECASE | re.ASCII)
 _MAX_HEADING_LINES = 20
 _SNIFF_BYTES = 2**13
 

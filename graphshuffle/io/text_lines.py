@@ -19,6 +19,7 @@ END = 2**62  # Where a range stops when it runs to the end of a stream of unknow
 LINE = re.compile(rb"[^\r\n]+")
 _LINE_END = re.compile(rb"[\r\n]")
 _COMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip_ng, b"BZh": bz2, b"\xfd7zXZ\x00": lzma}
+_DAMAGE: tuple[Any, ...] = (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib_ng.error)
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -36,7 +37,7 @@ def _opened(path: str) -> Iterator[tuple[Any, bool]]:
                 yield codecs.EncodedFile(file, "utf-8", "utf-16"), True
             else:
                 yield file, file is not raw
-        except (EOFError, OSError, UnicodeError, lzma.LZMAError, zlib_ng.error) as error:
+        except _DAMAGE as error:
             if isinstance(error, OSError) and (error.errno or file is raw):
                 raise  # The disk or the network failed, not the file's content.
             raise InputError(f"{path}: the file is damaged or cut short ({error}). Copy it again.") from None
@@ -54,9 +55,7 @@ def is_stream(path: str) -> bool:
         return streamed
 
 
-def line_blocks(
-    path: str, start: int, stop: int, buffer_bytes: int = BUFFER_BYTES
-) -> Iterator[tuple[int, bytes]]:
+def line_blocks(path: str, start: int, stop: int, buffer_bytes: int = BUFFER_BYTES) -> Iterator[tuple[int, bytes]]:
     """The lines that begin in [start, stop), several at a time, with the offset of the first.
 
     A line ends at a CR or an LF, so CRLF is a line and a blank one. Every block ends with a line end.

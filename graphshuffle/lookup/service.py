@@ -21,9 +21,7 @@ class LookupService:
     With `replicate`, each rank copies the whole table once and then answers without messages.
     """
 
-    def __init__(
-        self, comm: Communicator, assignment: ArrayLike, num_parts: int, *, replicate: bool = False
-    ) -> None:
+    def __init__(self, comm: Communicator, assignment: ArrayLike, num_parts: int, *, replicate: bool = False) -> None:
         if not 1 <= num_parts <= limits.MAX_PARTS:
             raise InputError(f"num_parts is {num_parts}; expected 1 to {limits.MAX_PARTS}.")
         if {int(theirs[0]) for theirs in comm.allgather(np.array([2 * num_parts + replicate]))} != {
@@ -62,6 +60,6 @@ def _checked(values: ArrayLike, count: int, noun: str) -> Array:
     if array.size and (array.min() < 0 or array.max() >= count):
         position = int(np.flatnonzero((array < 0) | (array >= count))[0])
         raise InputError(
-            f"The {noun} {array.reshape(-1)[position]} at position {position} is out of range; expected 0 to {count - 1}."
+            f"The {noun} {array.flat[position]} at position {position} is out of range; expected 0 to {count - 1}."
         )
     return np.array(array, np.int64, order="C")

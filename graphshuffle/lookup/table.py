@@ -29,9 +29,7 @@ class ShardedTable:
 
     def __init__(self, comm: Communicator, values: PagedArray, shard_sizes: Array) -> None:
         self.values, self._comm = values, comm
-        self._shards = Numbering(
-            shard_sizes.reshape(-1, 1)
-        )  # A shard is to an original ID as a part to a new one.
+        self._shards = Numbering(shard_sizes.reshape(-1, 1))  # A shard is to an original ID as a part to a new one.
         self._request_dtype = np.dtype(id_dtype(int(shard_sizes.max())))
 
     def take(self, ids: Array) -> Array:
@@ -67,8 +65,7 @@ class ShardedTable:
             answers[starts[rank] : stops[rank]] = reply.body.view(answers.dtype)
 
         asked = {
-            rank: Message(requests[starts[rank] : stops[rank]])
-            for rank in np.flatnonzero(stops > starts).tolist()
+            rank: Message(requests[starts[rank] : stops[rank]]) for rank in np.flatnonzero(stops > starts).tolist()
         }
         more = self._comm.exchange(asked, answer, more)
         self._comm.exchange(replies, keep)

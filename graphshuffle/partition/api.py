@@ -50,9 +50,7 @@ def run(
         overwrite=overwrite,
         fsync=fsync,
     )
-    return launch(
-        shuffle, settings, resources_from(ranks, memory, max_message, scratch, progress, profile is not None)
-    )
+    return launch(shuffle, settings, resources_from(ranks, memory, max_message, scratch, progress, profile is not None))
 
 
 def plan(

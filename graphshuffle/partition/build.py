@@ -52,12 +52,9 @@ class _Builder:
             self._context.job.comm.alarm.check()
         halo.close()
         self._create(files.GRAPH, graph_layout(halo.owned + halo.size, runs.total, formats))
-        counts = zip(
-            self._context.plan.graph.edges.types, self._edges.counts[self._part].tolist(), strict=True
-        )
+        counts = zip(self._context.plan.graph.edges.types, self._edges.counts[self._part].tolist(), strict=True)
         self._create(
-            files.ORIGINAL_EDGE_IDS,
-            tensors_layout({name: Tensor(np.dtype("<i8"), (count,)) for name, count in counts}),
+            files.ORIGINAL_EDGE_IDS, tensors_layout({name: Tensor(np.dtype("<i8"), (count,)) for name, count in counts})
         )
         self._write_owned("node", self._nodes)
         self._write_halo()
@@ -71,9 +68,7 @@ class _Builder:
 
     def _create(self, name: str, layout: FileLayout) -> None:
         self._literals += self._journal.create(name, layout)
-        self._slots |= {
-            key: Region(self._journal.path(name), slot.offset) for key, slot in layout.slots.items()
-        }
+        self._slots |= {key: Region(self._journal.path(name), slot.offset) for key, slot in layout.slots.items()}
 
     def _write_owned(self, kind: str, numbering: Numbering) -> None:
         first, last = numbering.part_range(self._part)
@@ -95,9 +90,7 @@ class _Builder:
         type_edges, done = prefix_sums(self._edges.counts[self._part]), 0
         for records, runs, lengths in self._routed.runs.blocks(self._block_rows):
             if with_coo:
-                for slot, endpoints in zip(
-                    ("coo/src", "coo/dst"), self._halo.local_endpoints(records), strict=True
-                ):
+                for slot, endpoints in zip(("coo/src", "coo/dst"), self._halo.local_endpoints(records), strict=True):
                     self._slots[slot].append(endpoints)
             original_ids = np.empty(len(records), np.int64)
             _original_ids(records, self._routed.first_ids[runs], lengths, original_ids)

@@ -66,9 +66,7 @@ class _Model:
         graph, parts = self.inputs.graph, self.assignment.parts
         blocks = graph.edges.total // routing.rows(EDGE_ROW_BYTES) + len(self.inputs.edge_lists.pieces)
         index = blocks * (_BYTES_PER_BLOCK + self.own_parts * _BYTES_PER_RUN)
-        return index + parts * (
-            _BYTES_PER_PART + (len(graph.nodes.types) + len(graph.edges.types)) * _BYTES_PER_RANGE
-        )
+        return index + parts * (_BYTES_PER_PART + (len(graph.nodes.types) + len(graph.edges.types)) * _BYTES_PER_RANGE)
 
     def routing(self, lookup: Lookup) -> Cost:
         reader = max(self.inputs.edge_lists.reader_bytes, self.assignment.deal.reader_bytes)
@@ -79,12 +77,7 @@ class _Model:
 
         def cost(pace: Pace) -> int:
             block = min(pace.block_bytes, most_bytes)
-            return (
-                table
-                + pace.threads * (reader + window + blocks * block)
-                + shared * block
-                + self.bookkeeping(pace)
-            )
+            return table + pace.threads * (reader + window + blocks * block) + shared * block + self.bookkeeping(pace)
 
         return cost
 
@@ -95,9 +88,7 @@ class _Model:
             offsets = 3 * 8 * len(features.deal.pieces) * self.own_parts
             return held_bytes + offsets + pace.threads * each + (self.ranks > 1) * _EXCHANGE_BLOCKS * block
 
-        return lambda pace: max(
-            cost_of(self.inputs.node_features, pace), cost_of(self.inputs.edge_features, pace)
-        )
+        return lambda pace: max(cost_of(self.inputs.node_features, pace), cost_of(self.inputs.edge_features, pace))
 
     def building(self, held_bytes: int) -> Cost:
         graph = self.inputs.graph
@@ -105,21 +96,16 @@ class _Model:
         blocks = _BUILD_BLOCKS + (self.settings.graph_formats != ("coo",)) * 5 * SORT_BLOCKS
         most_bytes = max(graph.edges.total, graph.nodes.total) * EDGE_ROW_BYTES
         return lambda pace: (
-            held_bytes
-            + min(pace.threads, self.own_parts) * (halo_bytes + blocks * min(pace.block_bytes, most_bytes))
+            held_bytes + min(pace.threads, self.own_parts) * (halo_bytes + blocks * min(pace.block_bytes, most_bytes))
         )
 
 
-def choose_paces(
-    inputs: Inputs, assignment: Assignment, settings: RunSettings, budget: Budget, ranks: int
-) -> Paces:
+def choose_paces(inputs: Inputs, assignment: Assignment, settings: RunSettings, budget: Budget, ranks: int) -> Paces:
     model = _Model(inputs, assignment, settings, ranks)
     block_bytes = min(max(BLOCK_BYTES, assignment.parts * WRITE_BYTES // 2), _MAX_BLOCK_BYTES)
     lookups = _lookups(model)
     # Smaller blocks need less room but a longer index, so the least memory is not always at the least pace.
-    gentlest = min(
-        (Pace(1, SLOWEST.block_bytes << step) for step in range(8)), key=model.routing(lookups[-1])
-    )
+    gentlest = min((Pace(1, SLOWEST.block_bytes << step) for step in range(8)), key=model.routing(lookups[-1]))
     held = model.bookkeeping(gentlest)
     least_routing = min(model.routing(lookup)(gentlest) for lookup in lookups)
     budget.require(

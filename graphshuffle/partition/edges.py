@@ -105,11 +105,7 @@ class _Router:
                 pump.trade(comm, feed, self._pack, self._inbox.receive)
         else:
             pump.scatter(
-                comm,
-                mine,
-                lambda piece: map(self._pack, self._read(piece)),
-                self._inbox.receive,
-                pace.threads,
+                comm, mine, lambda piece: map(self._pack, self._read(piece)), self._inbox.receive, pace.threads
             )
         rows = comm.total(self._rows)
         self._deal.check_row_counts(rows)

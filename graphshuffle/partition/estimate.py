@@ -64,9 +64,7 @@ def output_bytes(plan: Plan, halo_nodes: int) -> int:
 def scratch_bytes(plan: Plan) -> int:
     lookup, (ranks, parts) = plan.paces.lookup, (plan.ownership.ranks, plan.ownership.parts)
     table = lookup.on_disk * lookup.table_bytes * ranks
-    sorted_at_once = min(1.0, ranks * plan.paces.building.threads / parts) * (
-        plan.settings.graph_formats != ("coo",)
-    )
+    sorted_at_once = min(1.0, ranks * plan.paces.building.threads / parts) * (plan.settings.graph_formats != ("coo",))
     return (
         _routed_bytes(plan)
         + _label_bytes(plan)
@@ -80,9 +78,7 @@ def _halo_nodes(plan: Plan) -> int:
     parts, nodes = plan.ownership.parts, plan.graph.nodes.total
     cut = 1 - 1 / parts if plan.assignment.method in ("random", "range", "unknown") else _CAREFUL_CUT
     foreign = nodes * (1 - 1 / parts)
-    return (
-        int(-parts * foreign * math.expm1(-cut * plan.graph.edges.total / parts / foreign)) if foreign else 0
-    )
+    return int(-parts * foreign * math.expm1(-cut * plan.graph.edges.total / parts / foreign)) if foreign else 0
 
 
 def _id_bytes(plan: Plan) -> int:
@@ -95,8 +91,7 @@ def _routed_bytes(plan: Plan) -> int:
 
 def _featured_edges(plan: Plan) -> int:
     return sum(
-        plan.graph.edges.counts[type_id]
-        for type_id in {feature.type_id for feature in plan.graph.edges.features}
+        plan.graph.edges.counts[type_id] for type_id in {feature.type_id for feature in plan.graph.edges.features}
     )
 
 
@@ -111,20 +106,13 @@ def _fetched_label_bytes(plan: Plan) -> int:
         count * min(ranks, 1 + sum(feature.type_id == type_id for feature in nodes.features))
         for type_id, count in enumerate(nodes.counts)
     )
-    copies = (
-        nodes.total * (2 if plan.paces.lookup.sharded else 1 + ranks) + for_features + _featured_edges(plan)
-    )
+    copies = nodes.total * (2 if plan.paces.lookup.sharded else 1 + ranks) + for_features + _featured_edges(plan)
     return int(copies * LABEL.itemsize * (1 - 1 / ranks))
 
 
 def _network_bytes(plan: Plan) -> int:
     asked = plan.paces.lookup.sharded * plan.graph.edges.total * 4 * _id_bytes(plan)
-    moved = (
-        _routed_bytes(plan)
-        + asked
-        + plan.inputs.node_features.size_bytes
-        + plan.inputs.edge_features.size_bytes
-    )
+    moved = _routed_bytes(plan) + asked + plan.inputs.node_features.size_bytes + plan.inputs.edge_features.size_bytes
     return int(moved * (1 - 1 / plan.ownership.ranks)) + _fetched_label_bytes(plan)
 
 
@@ -132,27 +120,22 @@ def check_free_disk(plan: Plan, work: str, scratch: str, output_share: float, sc
     """Against the least that the job can need, so that a job that would fit is never refused."""
     output, spilled = output_share * output_bytes(plan, halo_nodes=0), scratch_share * _routed_bytes(plan)
     needs = {work: output, scratch: spilled}
-    if (
-        os.stat(work).st_dev == os.stat(scratch).st_dev
-    ):  # The routed edges are gone before the node features come.
+    if os.stat(work).st_dev == os.stat(scratch).st_dev:  # The routed edges are gone before the node features come.
         needs = {work: max(output, output + spilled - output_share * plan.inputs.node_features.size_bytes)}
     for folder, needed in needs.items():
         free = shutil.disk_usage(folder).free
         if needed > free and needed > free + _held_bytes(folder):
-            fix = "Free some space, or choose another " + (
-                "--scratch." if folder == scratch else "output folder."
-            )
+            fix = "Free some space, or choose another " + ("--scratch." if folder == scratch else "output folder.")
             raise GraphShuffleError(
-                f"{os.path.dirname(folder)} has {format_size(free)} free, but this job needs at least {format_size(needed)} there. {fix}"
+                f"{os.path.dirname(folder)} has {format_size(free)} free, "
+                f"but this job needs at least {format_size(needed)} there. {fix}"
             )
 
 
 def _held_bytes(folder: str) -> int:
     """What an earlier attempt has already written."""
     return sum(
-        os.stat(os.path.join(parent, name)).st_blocks * 512
-        for parent, _, names in os.walk(folder)
-        for name in names
+        os.stat(os.path.join(parent, name)).st_blocks * 512 for parent, _, names in os.walk(folder) for name in names
     )
 
 

@@ -53,9 +53,7 @@ class _Router:
         """For each column, where its values start in each of this rank's parts."""
         columns = self._features.columns
         offsets = {column.spec.key: np.zeros(len(self._journals), np.int64) for column in columns}
-        names = (
-            [files.EDGE_FEATURES] if self._kind == "edge" else [files.NODE_FEATURES, files.ORIGINAL_NODE_IDS]
-        )
+        names = [files.EDGE_FEATURES] if self._kind == "edge" else [files.NODE_FEATURES, files.ORIGINAL_NODE_IDS]
         for position, (part, journal) in enumerate(self._context.journals.items()):
             self._context.job.comm.alarm.check()
             counts = self._numbering.counts[part].tolist()
@@ -78,12 +76,8 @@ class _Router:
         near, mine = labels.fetch(comm, wanted), deal.mine(comm.rank)
         pump.scatter(comm, mine, lambda index: self._count(near, index), self._keep_counts, pace.threads)
         self._place_pieces(slot_offsets)
-        unfinished = comm.total(
-            np.array([self._is_unfinished(index) for index in range(len(self._pieces))], np.int64)
-        )
-        self._context.job.monitor.advance(
-            sum(self._size_bytes(index) for index in mine if not unfinished[index])
-        )
+        unfinished = comm.total(np.array([self._is_unfinished(index) for index in range(len(self._pieces))], np.int64))
+        self._context.job.monitor.advance(sum(self._size_bytes(index) for index in mine if not unfinished[index]))
         tasks = [index for index in mine if unfinished[index]]
         pump.scatter(comm, tasks, lambda index: self._read(near, index), self._write, pace.threads)
 
@@ -120,9 +114,7 @@ class _Router:
 
     def _is_unfinished(self, index: int) -> bool:
         unit, positions = self._unit(index), np.flatnonzero(self._counts[index]).tolist()
-        return self._size_bytes(index) > 0 and any(
-            unit not in self._journals[position].kept for position in positions
-        )
+        return self._size_bytes(index) > 0 and any(unit not in self._journals[position].kept for position in positions)
 
     def _read(self, labels: Labels, index: int) -> Iterator[dict[int, Message]]:
         context, piece, (start, _) = self._context, self._pieces[index], self._indices(index)
@@ -151,7 +143,5 @@ class _Router:
     def _begin(self, index: int) -> _Delivery:
         name, offsets = self._file_name(self._pieces[index].column), self._offsets[index].tolist()
         positions = np.flatnonzero(self._counts[index]).tolist()
-        regions = {
-            position: Region(self._journals[position].path(name), offsets[position]) for position in positions
-        }
+        regions = {position: Region(self._journals[position].path(name), offsets[position]) for position in positions}
         return _Delivery(regions, int(self._counts[index].sum()))

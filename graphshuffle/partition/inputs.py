@@ -53,12 +53,7 @@ class Inputs:
 
 
 def survey_inputs(
-    comm: Communicator,
-    graph: ChunkedGraph,
-    parts: int,
-    ranks: int,
-    extra: Sequence[Column] = (),
-    scan: bool = True,
+    comm: Communicator, graph: ChunkedGraph, parts: int, ranks: int, extra: Sequence[Column] = (), scan: bool = True
 ) -> Inputs:
     """`extra` columns travel with the node features. Without `scan`, text features are taken to be float64."""
     found = survey(comm, [*graph.edge_lists, *graph.nodes.features, *graph.edges.features])

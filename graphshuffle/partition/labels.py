@@ -78,9 +78,7 @@ class Labels:
             if first >= stop:
                 return
             skipped = max(0, start - first)
-            yield Segment(
-                first + skipped, min(last, stop), Spot(spot.file, spot.offset + skipped * LABEL.itemsize)
-            )
+            yield Segment(first + skipped, min(last, stop), Spot(spot.file, spot.offset + skipped * LABEL.itemsize))
 
 
 class LabelLog:
@@ -92,15 +90,12 @@ class LabelLog:
 
     def add(self, piece: int, first_row: int, labels: Array) -> None:
         if len(labels):
-            self._blocks.append(
-                (piece, first_row, len(labels), self._spill.append(labels.astype(LABEL, copy=False)))
-            )
+            self._blocks.append((piece, first_row, len(labels), self._spill.append(labels.astype(LABEL, copy=False))))
 
     def labels(self, piece_starts: Array) -> Labels:
         starts = piece_starts.tolist()
         segments = [
-            Segment(starts[piece] + row, starts[piece] + row + count, spot)
-            for piece, row, count, spot in self._blocks
+            Segment(starts[piece] + row, starts[piece] + row + count, spot) for piece, row, count, spot in self._blocks
         ]
         return Labels(self._spill, segments)
 

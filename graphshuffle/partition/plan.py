@@ -31,9 +31,7 @@ class Plan:
         return self.inputs.graph
 
 
-def make_plan(
-    job: Job, settings: RunSettings, ranks: int, measure: Callable[[], Budget], scan: bool = True
-) -> Plan:
+def make_plan(job: Job, settings: RunSettings, ranks: int, measure: Callable[[], Budget], scan: bool = True) -> Plan:
     """The plan for `ranks` ranks, who need not be this job's."""
     graph = read_graph(settings.input, settings.keep_column_axis)
     job.agree({"the content of the metadata": graph.digest})

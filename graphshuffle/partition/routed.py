@@ -27,27 +27,18 @@ class PartEdges:
 
     def as_json(self) -> dict[str, Any]:
         table = np.stack([self.runs.files, self.runs.offsets, self.runs.counts, self.first_ids])
-        return {
-            "paths": self.runs.paths,
-            "dtype": self.runs.dtype.str,
-            "table": table.tolist(),
-            "crc32": self.crc32,
-        }
+        return {"paths": self.runs.paths, "dtype": self.runs.dtype.str, "table": table.tolist(), "crc32": self.crc32}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "PartEdges":
         files, offsets, counts, first_ids = np.array(saved["table"], np.int64)
-        return cls(
-            Runs(saved["paths"], np.dtype(saved["dtype"]), files, offsets, counts), first_ids, saved["crc32"]
-        )
+        return cls(Runs(saved["paths"], np.dtype(saved["dtype"]), files, offsets, counts), first_ids, saved["crc32"])
 
     def is_intact(self) -> bool:
         """Spills are never synced. After a crash their checksum decides whether they can be used."""
         runs = self.runs
         ends = runs.offsets + runs.counts * RECORD_WIDTH * runs.dtype.itemsize
-        sizes = np.array(
-            [os.path.getsize(path) if os.path.isfile(path) else 0 for path in runs.paths], np.int64
-        )
+        sizes = np.array([os.path.getsize(path) if os.path.isfile(path) else 0 for path in runs.paths], np.int64)
         if (ends > sizes[runs.files]).any():
             return False
         crc32 = 0
@@ -68,10 +59,7 @@ class EdgeInbox:
     def receive(self, _: int, message: Message) -> None:
         (piece, row), starts = message.head[:2].tolist(), prefix_sums(message.head[2:])
         edges, content = (starts * self._record_bytes).tolist(), message.body.data
-        crcs = [
-            0,
-            *(zlib_ng.crc32(content[edges[slot] : edges[slot + 1]]) for slot in range(self._own_parts)),
-        ]
+        crcs = [0, *(zlib_ng.crc32(content[edges[slot] : edges[slot + 1]]) for slot in range(self._own_parts))]
         entry = (piece, row, *self._spill.append(message.body)), np.array([starts, crcs], np.uint32)
         with self._lock:
             self._blocks.append(entry)
@@ -82,13 +70,7 @@ class EdgeInbox:
         tables = np.array([table for _, table in self._blocks], np.uint32).reshape(-1, 2, self._own_parts + 1)
         self._blocks.clear()
         return EdgeIndex(
-            self._spill.paths,
-            self._dtype,
-            files,
-            offsets,
-            piece_types[pieces],
-            piece_first_ids[pieces] + rows,
-            tables,
+            self._spill.paths, self._dtype, files, offsets, piece_types[pieces], piece_first_ids[pieces] + rows, tables
         )
 
 
@@ -117,7 +99,5 @@ class EdgeIndex:
         crc32 = joined_crc32(
             zip((counts * record_bytes).tolist(), self.tables[filled, 1, slot + 1].tolist(), strict=True)
         )
-        runs = Runs(
-            self.paths, self.dtype, self.files[filled], self.offsets[filled] + starts * record_bytes, counts
-        )
+        runs = Runs(self.paths, self.dtype, self.files[filled], self.offsets[filled] + starts * record_bytes, counts)
         return PartEdges(runs, self.first_ids[filled], crc32), by_type

@@ -31,9 +31,7 @@ class RunSettings:
         if (self.assignment is None) == (self.parts is None):
             raise InputError("Give either --assignment DIR, or --parts K to have the parts chosen.")
         if self.assignment is not None and self.method is not None:
-            raise InputError(
-                "--method chooses the parts, so it cannot go with --assignment. Use --parts K with it."
-            )
+            raise InputError("--method chooses the parts, so it cannot go with --assignment. Use --parts K with it.")
         if self.parts is not None and not 1 <= self.parts <= limits.MAX_PARTS:
             raise InputError(f"--parts is {self.parts}; expected 1 to {limits.MAX_PARTS}.")
         if not 0 <= self.seed < 2**31:

@@ -24,9 +24,7 @@ _PATH_SETTINGS = ("input", "out", "assignment", "profile")
 
 def agree_on_settings(job: Job, settings: RunSettings) -> None:
     """Paths may differ from host to host. What they hold is compared later."""
-    values = {
-        name: value is not None if name in _PATH_SETTINGS else value for name, value in vars(settings).items()
-    }
+    values = {name: value is not None if name in _PATH_SETTINGS else value for name, value in vars(settings).items()}
     job.agree({f"--{name.replace('_', '-')}": value for name, value in values.items()})
     if settings.profile is not None and job.comm.rank == 0:
         profile.check_writable(settings.profile)
@@ -75,16 +73,14 @@ def open_context(job: Job, plan: Plan, workspace: Workspace) -> Iterator[Context
 def _announce(job: Job, plan: Plan) -> None:
     graph = plan.graph
     job.monitor.note(
-        f"{graph.name}: {graph.nodes.total:,} nodes and {graph.edges.total:,} edges into {plan.assignment.parts:,} parts "
-        f"(ranks: {job.comm.size}, memory for each: {format_size(plan.budget.total_bytes)}, lookup: {plan.paces.lookup})"
+        f"{graph.name}: {graph.nodes.total:,} nodes and {graph.edges.total:,} edges "
+        f"into {plan.assignment.parts:,} parts (ranks: {job.comm.size}, "
+        f"memory for each: {format_size(plan.budget.total_bytes)}, lookup: {plan.paces.lookup})"
     )
 
 
 def _check_free_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
-    own = {
-        "keeper": workspace.keeper,
-        "disk": f"{host.identity()} {os.stat(workspace.scratch_parent).st_dev}",
-    }
+    own = {"keeper": workspace.keeper, "disk": f"{host.identity()} {os.stat(workspace.scratch_parent).st_dev}"}
     everyone = job.comm.allgather_json(own)
 
     def share(key: str) -> float:

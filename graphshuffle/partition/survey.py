@@ -82,9 +82,7 @@ def survey(comm: Communicator, specs: Sequence[ColumnSpec]) -> Survey:
         able = np.flatnonzero(present[:, index])
         if not len(able):
             where = " on any rank" if comm.size > 1 else ""
-            raise InputError(
-                f"{path}: no such file{where}, but it is needed for {spec.title}. Check the path."
-            )
+            raise InputError(f"{path}: no such file{where}, but it is needed for {spec.title}. Check the path.")
         if len(able) < comm.size:
             holders[path] = able
         if able[index % len(able)] == comm.rank:
@@ -107,9 +105,7 @@ def _presence(comm: Communicator, paths: Sequence[str]) -> Array:
     return present
 
 
-def _probe(
-    comm: Communicator, files: Sequence[tuple[ColumnSpec, str]], own: Sequence[int]
-) -> list[dict[str, Any]]:
+def _probe(comm: Communicator, files: Sequence[tuple[ColumnSpec, str]], own: Sequence[int]) -> list[dict[str, Any]]:
     found: list[tuple[int, dict[str, Any]]] = []
     threads = _PROBE_THREADS if any(storage.is_url(path) for _, path in files) else 1
     for_each(comm, own, lambda index: found.append((index, columns.probe_chunk(*files[index]))), threads)
@@ -124,9 +120,7 @@ def cut_pieces(cut: Sequence[Column], parts: int) -> list[Piece]:
         total_bytes = column.spec.rows * column.row_bytes
         piece_bytes = min(total_bytes // _FEW_PIECES, _USUAL_PIECE_BYTES)
         piece_bytes = max(piece_bytes, MIN_PIECE_BYTES, parts * WRITE_BYTES, total_bytes // _MANY_PIECES)
-        pieces += (
-            Piece(column, chunk, stretch) for chunk in column.chunks for stretch in chunk.cuts(piece_bytes)
-        )
+        pieces += (Piece(column, chunk, stretch) for chunk in column.chunks for stretch in chunk.cuts(piece_bytes))
     return pieces
 
 

@@ -12,9 +12,7 @@ from graphshuffle.sizes import KiB, MiB, format_size
 MIN_BLOCK_BYTES = 256 * KiB
 _MAX_THREADS = 16  # More only contend for the GIL.
 _SHARE_OF_AVAILABLE = 0.75  # The rest is left to the page cache and to other programs.
-_RESERVE_BYTES = (
-    72 * MiB
-)  # For compiling kernels on a first run, library code paged in later, and fragmentation.
+_RESERVE_BYTES = 72 * MiB  # For compiling kernels on a first run, library code paged in later, and fragmentation.
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,7 @@ class Budget:
         # A little above the need, since the baseline varies from run to run.
         enough_mb = math.ceil((self.baseline_bytes + _RESERVE_BYTES + working_bytes) * 1.02 / 1e7) * 10
         given = f"--memory {format_size(self.total_bytes)}"
-        subject = (
-            given if self.chosen_by_user else f"The {format_size(self.total_bytes)} available to each rank"
-        )
+        subject = given if self.chosen_by_user else f"The {format_size(self.total_bytes)} available to each rank"
         raise InputError(
             f"{subject} is too little to {purpose}: Python and the libraries alone take "
             f"{format_size(self.baseline_bytes)}. The least that works is --memory {enough_mb}MB."

@@ -124,9 +124,7 @@ class Communicator:
 
     def _receive_all(self, announced: Array, own: Message | None, receive: Receiver) -> None:
         # Each rank starts with a different sender, which spreads the load on the network.
-        sources = deque(
-            rank for rank in np.roll(np.arange(self.size), -self.rank).tolist() if announced[rank, 0]
-        )
+        sources = deque(rank for rank in np.roll(np.arange(self.size), -self.rank).tolist() if announced[rank, 0])
         open_transfers: deque[tuple[int, Message, list[Any]]] = deque()
         open_bytes = 0
         while sources or open_transfers or own:
@@ -134,9 +132,7 @@ class Communicator:
                 not open_transfers or open_bytes + announced[sources[0], 1] <= self.receive_window_bytes
             ):
                 rank = sources.popleft()
-                message = Message(
-                    np.empty(announced[rank, 1], np.uint8), np.empty(announced[rank, 2], np.int64)
-                )
+                message = Message(np.empty(announced[rank, 1], np.uint8), np.empty(announced[rank, 2], np.int64))
                 open_transfers.append((rank, message, self._start("receive", message, rank)))
                 open_bytes += len(message.body)
             if own:  # Handled while the first transfers run.

@@ -74,9 +74,7 @@ def is_disk_full(error: BaseException) -> bool:
 def _start_seconds() -> float:
     text = os.environ.get("GRAPHSHUFFLE_START_SECONDS", str(_START_SECONDS))
     if not text.isdecimal() or not int(text):
-        raise InputError(
-            f"The variable GRAPHSHUFFLE_START_SECONDS is {text!r}; expected a whole number above 0."
-        )
+        raise InputError(f"The variable GRAPHSHUFFLE_START_SECONDS is {text!r}; expected a whole number above 0.")
     return int(text)
 
 

@@ -64,9 +64,7 @@ class ExternalSort:
         return Sorted(group_rows(records, labels, prefix_sums(counts)), counts)
 
     def _by_buckets(self, blocks: Iterable[Array], count: int, keys: range) -> Iterator[Sorted]:
-        width = math.ceil(
-            len(keys) / min(_MAX_BUCKETS, math.ceil(4 * max(count, len(keys)) / self.memory_rows))
-        )
+        width = math.ceil(len(keys) / min(_MAX_BUCKETS, math.ceil(4 * max(count, len(keys)) / self.memory_rows)))
         ranges = [range(start, stop) for start, stop in spans(keys.start, keys.stop, width)]
         with contextlib.ExitStack() as stack:
             spill, spots, starts = self.scratch.spill(), [], []

@@ -26,9 +26,7 @@ _LOOPBACK = "127.0.0.1"
 _NEVER = timedelta(days=3650)  # A slow rank is never timed out. The watch finds the lost ones.
 _distributed: Any = torch.distributed
 _meetings: Counter[str] = Counter()  # Under a launcher, a program may run several jobs, one after another.
-_tcp_stores: dict[
-    tuple[str, int], Any
-] = {}  # Kept, so that the next job never joins a store that is closing.
+_tcp_stores: dict[tuple[str, int], Any] = {}  # Kept, so that the next job never joins a store that is closing.
 
 
 @dataclass
@@ -44,9 +42,7 @@ class GlooTransport:
         return self.group.recv([_tensor(content)], rank, 0)
 
     def all_to_all(self, outgoing: Array, incoming: Array) -> Any:
-        return self.group.alltoall_base(
-            _tensor(incoming), _tensor(outgoing), [], [], _distributed.AllToAllOptions()
-        )
+        return self.group.alltoall_base(_tensor(incoming), _tensor(outgoing), [], [], _distributed.AllToAllOptions())
 
 
 def _tensor(content: Array) -> torch.Tensor:
@@ -55,10 +51,7 @@ def _tensor(content: Array) -> torch.Tensor:
 
 def meet(placement: Placement, timeout_seconds: float) -> tuple[GlooTransport, list[watch.Link]]:
     _meetings[placement.job_key] += 1
-    meeting, timeout = (
-        f"{placement.job_key}/{_meetings[placement.job_key]}",
-        timedelta(seconds=timeout_seconds),
-    )
+    meeting, timeout = (f"{placement.job_key}/{_meetings[placement.job_key]}", timedelta(seconds=timeout_seconds))
     path = None if placement.master else _meeting_file(meeting)
     try:
         shared = _distributed.FileStore(path, -1) if path else _tcp_store(placement, timeout)
@@ -66,15 +59,13 @@ def meet(placement: Placement, timeout_seconds: float) -> tuple[GlooTransport, l
         store = _distributed.PrefixStore(f"graphshuffle/{meeting}", shared)
         address = _own_address(placement, store)
         links = _link(placement, store, address, timeout_seconds)
-        group = _distributed.ProcessGroupGloo(
-            store, placement.rank, placement.size, _options(address, timeout)
-        )
+        group = _distributed.ProcessGroupGloo(store, placement.rank, placement.size, _options(address, timeout))
         group.barrier().wait()
     except (RuntimeError, OSError) as error:
         where = "{}:{}".format(*placement.master) if placement.master else "this host"
         raise GraphShuffleError(
-            f"Rank {placement.rank} could not meet all {placement.size} ranks at {where} ({str(error).splitlines()[0]}). "
-            "Check that every rank started and that the hosts reach each other."
+            f"Rank {placement.rank} could not meet all {placement.size} ranks at {where} "
+            f"({str(error).splitlines()[0]}). Check that every rank started and that the hosts reach each other."
         ) from None
     finally:
         if path and placement.rank == 0:
@@ -109,9 +100,7 @@ def _own_address(placement: Placement, store: Any) -> str:
         return _LOOPBACK
     master = _resolve(placement.master[0])
     store.set(f"master/{placement.rank}", master)
-    if ipaddress.ip_address(
-        master
-    ).is_loopback:  # Many hosts resolve their own name so. Ask how others see it.
+    if ipaddress.ip_address(master).is_loopback:  # Many hosts resolve their own name so. Ask how others see it.
         seen = (store.get(f"master/{rank}").decode() for rank in range(placement.size))
         master = next((address for address in seen if not ipaddress.ip_address(address).is_loopback), master)
     with socket.socket(socket.AF_INET6 if ":" in master else socket.AF_INET, socket.SOCK_DGRAM) as probe:
@@ -138,9 +127,7 @@ def _options(address: str, timeout: timedelta) -> Any:
     gloo = _distributed.ProcessGroupGloo
     interface = os.environ.get("GLOO_SOCKET_IFNAME", "").split(",")[0] if address != _LOOPBACK else ""
     options = gloo._Options()
-    options._devices = [
-        gloo.create_device(interface=interface) if interface else gloo.create_device(hostname=address)
-    ]
+    options._devices = [gloo.create_device(interface=interface) if interface else gloo.create_device(hostname=address)]
     options._timeout, options._threads = timeout, 1
     return options
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphshuffle.arrays import Array, as_bytes, prefix_sums
+from graphshuffle.arrays import Array, as_words, prefix_sums
 from graphshuffle.kernel import kernel
 
 
@@ -15,12 +15,7 @@ def count_labels(labels: Array, label_count: int) -> Array:
 def group_rows(rows: Array, labels: Array, starts: Array) -> Array:
     """The rows, with those of each label together and in their old order, from `starts[label]` on."""
     grouped = np.empty_like(rows, order="C")
-    if not grouped.size:
-        return grouped
-    row_bytes = rows.nbytes // len(rows)
-    word = np.dtype(f"u{next(size for size in (8, 4, 1) if row_bytes % size == 0)}")
-    source, target = (as_bytes(array).view(word).reshape(len(rows), -1) for array in (rows, grouped))
-    _scatter(source, labels, starts.copy(), target)
+    _scatter(as_words(rows), labels, starts.copy(), as_words(grouped))
     return grouped
 
 

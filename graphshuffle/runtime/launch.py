@@ -25,9 +25,7 @@ def launch(task: Callable[[Job, Settings], Result], settings: Settings, resource
     if resources.ranks in (None, placement.size):
         return run_rank(task, settings, resources, placement)
     if placement.size > 1:
-        raise InputError(
-            f"--ranks is {resources.ranks}, but the launcher started {placement.size}. Leave --ranks out."
-        )
+        raise InputError(f"--ranks is {resources.ranks}, but the launcher started {placement.size}. Leave --ranks out.")
     assert resources.ranks
     placement = Placement(size=resources.ranks, job_key=uuid.uuid4().hex)
     comm = Communicator(0, placement.size, resources.max_message_bytes)

@@ -21,9 +21,7 @@ class Placement:
     rank: int = 0
     size: int = 1
     local_rank: int = 0  # Among the ranks of this host.
-    master: tuple[str, int] | None = (
-        None  # Where the ranks meet, or None to meet through a file on this host.
-    )
+    master: tuple[str, int] | None = None  # Where the ranks meet, or None to meet through a file on this host.
     job_key: str = ""  # Tells this job's meeting from any other's.
     launcher_serves_store: bool = False
 
@@ -94,13 +92,7 @@ def _local_job_key(environ: Mapping[str, str]) -> str:
     """Something that the ranks of one job on one host share, even under wrapper scripts."""
     if "PMI_FD" in environ and (proxy := _socket_peer(environ["PMI_FD"])):
         return f"{proxy}-{psutil.Process(proxy).create_time()}"
-    names = (
-        "PMIX_NAMESPACE",
-        "OMPI_MCA_ess_base_jobid",
-        "SLURM_JOB_ID",
-        "SLURM_STEP_ID",
-        "SLURM_RESTART_COUNT",
-    )
+    names = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT")
     return "-".join(environ.get(name, "") for name in names).strip("-") or str(os.getppid())
 
 

@@ -19,7 +19,10 @@ from graphshuffle.runtime.launchers import Placement
 _EXIT_SECONDS = 5
 _CAUSE_SECONDS = 1
 # Not `-m`, which would look for the package in the current folder first.
-_BOOT = "import json, sys; order = json.loads(input()); sys.path[:] = order['path']; import graphshuffle.runtime.worker as w; w.main(order)"
+_BOOT = (
+    "import json, sys; order = json.loads(input()); sys.path[:] = order['path']; "
+    "from graphshuffle.runtime.worker import main; main(order)"
+)
 
 
 @contextlib.contextmanager
@@ -29,9 +32,7 @@ def other_ranks(placement: Placement, order: dict[str, Any], alarm: Alarm) -> It
     try:
         for rank in range(1, placement.size):
             place = dataclasses.asdict(dataclasses.replace(placement, rank=rank, local_rank=rank))
-            children.append(
-                _start(order | {"placement": place, "path": [os.fspath(entry) for entry in sys.path]})
-            )
+            children.append(_start(order | {"placement": place, "path": [os.fspath(entry) for entry in sys.path]}))
             threading.Thread(target=_report_death, args=(children[-1], rank, alarm), daemon=True).start()
         yield
     finally:
@@ -40,9 +41,7 @@ def other_ranks(placement: Placement, order: dict[str, Any], alarm: Alarm) -> It
 
 def _start(order: dict[str, Any]) -> subprocess.Popen[bytes]:
     # In a process group of its own, a child hears of Ctrl-C from rank 0 instead of racing with it.
-    child = subprocess.Popen(
-        [sys.executable, "-c", _BOOT], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
-    )
+    child = subprocess.Popen([sys.executable, "-c", _BOOT], stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
     assert child.stdin
     child.stdin.write(json.dumps(order).encode() + b"\n")
     return child
@@ -52,9 +51,7 @@ def _report_death(child: subprocess.Popen[bytes], rank: int, alarm: Alarm) -> No
     """Covers the time before the ranks have met. After that the watch knows more, and is given a head start."""
     if status := child.wait():
         alarm.wait(_CAUSE_SECONDS)
-        fate = (
-            f"was killed by {signal.Signals(-status).name}" if status < 0 else f"ended with status {status}"
-        )
+        fate = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"ended with status {status}"
         alarm.ring(RankError(f"Rank {rank} {fate} in the stage 'start'."))
 
 

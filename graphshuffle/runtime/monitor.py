@@ -73,9 +73,7 @@ class Monitor:
         self._display.close()
 
     def _status(self, done: int) -> Status:
-        return Status(
-            self.stage_name, self._unit, min(done, self._total), self._total, time.time() - self._started
-        )
+        return Status(self.stage_name, self._unit, min(done, self._total), self._total, time.time() - self._started)
 
     def _tick(self) -> None:
         reported = time.monotonic()
@@ -92,9 +90,7 @@ class Monitor:
             stage, done, news = self.stage_name, self._done, self._done != self._told
             self._told = done
             if self._in_stage:
-                self._display.update(
-                    self._status(done + sum(count for name, count in peers if name == stage))
-                )
+                self._display.update(self._status(done + sum(count for name, count in peers if name == stage)))
         if self.watch and news:
             self.watch.tell_progress(stage, done)
 

@@ -60,9 +60,7 @@ class DiskArray:
             with mmap.mmap(
                 self._file.fileno(), size_bytes, access=mmap.ACCESS_READ, offset=window * WINDOW_BYTES
             ) as pages:
-                values[positions] = np.frombuffer(pages, self.dtype).take(
-                    indices[positions] - first, mode="clip"
-                )
+                values[positions] = np.frombuffer(pages, self.dtype).take(indices[positions] - first, mode="clip")
         return values
 
     def close(self) -> None:

@@ -45,9 +45,7 @@ def save(job: Job, path: str, facts: dict[str, Any]) -> None:
 
 
 def _trace_events(ranks: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    origin = min(
-        [rank["stages"][0]["start_time"] for rank in ranks] + [rank["memory_samples"][0][0] for rank in ranks]
-    )
+    origin = min([rank["stages"][0]["start_time"] for rank in ranks] + [rank["memory_samples"][0][0] for rank in ranks])
     events: list[dict[str, Any]] = []
     for rank in ranks:
         track = {"pid": rank["rank"] + 1, "tid": rank["rank"] + 1}  # Viewers keep ID 0 for the kernel.

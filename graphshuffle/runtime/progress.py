@@ -52,15 +52,11 @@ class LogDisplay(Display):
         if status.seconds >= self._logged_seconds + _LOG_EVERY_SECONDS:
             self._logged_seconds = status.seconds
             share = f"{status.done / status.total:.0%}" if status.total else "working"
-            self.note(
-                f"{status.stage}: " + ", ".join(filter(None, [share, status.rate(), status.time_left()]))
-            )
+            self.note(f"{status.stage}: " + ", ".join(filter(None, [share, status.rate(), status.time_left()])))
 
     def finish(self, status: Status) -> None:
         self._logged_seconds = 0.0
-        self.note(
-            f"{status.stage}: " + ", ".join(filter(None, [f"done in {status.seconds:.2f} s", status.rate()]))
-        )
+        self.note(f"{status.stage}: " + ", ".join(filter(None, [f"done in {status.seconds:.2f} s", status.rate()])))
 
 
 class TerminalDisplay(Display):
@@ -73,9 +69,7 @@ class TerminalDisplay(Display):
             for text in ("{task.description}", "{task.fields[rate]}", "{task.fields[time]}")
         ]
         columns = texts[0], BarColumn(24), TaskProgressColumn(), *texts[1:]
-        self._bars = Progress(
-            *columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False
-        )
+        self._bars = Progress(*columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False)
         self._tasks: dict[str, TaskID] = {}
         self._bars.start()
 
@@ -96,12 +90,7 @@ class TerminalDisplay(Display):
         if status.stage not in self._tasks:
             self._tasks[status.stage] = self._bars.add_task(status.stage, total=None, rate="", time="")
         self._bars.update(
-            self._tasks[status.stage],
-            completed=done,
-            total=total,
-            rate=status.rate(),
-            time=when,
-            refresh=True,
+            self._tasks[status.stage], completed=done, total=total, rate=status.rate(), time=when, refresh=True
         )
 
 

@@ -73,9 +73,7 @@ def _drain(tasks: deque[Task]) -> Iterator[Task]:
 
 
 @contextmanager
-def feeding(
-    tasks: Iterable[Task], make: Callable[[Task], Iterable[Item | None]], threads: int
-) -> Iterator[Feed[Item]]:
+def feeding(tasks: Iterable[Task], make: Callable[[Task], Iterable[Item | None]], threads: int) -> Iterator[Feed[Item]]:
     """Run `make` on each task. It yields None to mark a point where it can be stopped."""
     waiting = deque(tasks)
     count = min(threads, len(waiting))
@@ -95,7 +93,7 @@ def feeding(
 def for_each(comm: Communicator, tasks: Iterable[Task], do: Callable[[Task], object], threads: int) -> None:
     """Local work on threads. It ends early when any rank fails."""
 
-    def make(task: Task) -> Iterable[None]:
+    def make(task: Task) -> Iterable[object]:
         do(task)
         return [None]
 
@@ -105,9 +103,7 @@ def for_each(comm: Communicator, tasks: Iterable[Task], do: Callable[[Task], obj
             comm.alarm.check()
 
 
-def trade(
-    comm: Communicator, feed: Feed[Item], pack: Callable[[Item | None], Outgoing], receive: Receiver
-) -> None:
+def trade(comm: Communicator, feed: Feed[Item], pack: Callable[[Item | None], Outgoing], receive: Receiver) -> None:
     """Exchange round after round until every rank's feed is empty. `pack` runs in each, so it may be collective."""
     while comm.exchange(pack(feed.take()), receive, more=feed.open):
         pass

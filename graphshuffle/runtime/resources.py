@@ -44,9 +44,7 @@ def resources_from(
     """From the values that public functions take."""
     memory_bytes = None if memory is None else parse_size(memory, "--memory")
     folder = None if scratch is None else os.fspath(scratch)
-    return Resources(
-        ranks, memory_bytes, parse_size(max_message, "--max-message"), folder, progress, sample_memory
-    )
+    return Resources(ranks, memory_bytes, parse_size(max_message, "--max-message"), folder, progress, sample_memory)
 
 
 def location(path: PathLike) -> str:

@@ -24,9 +24,7 @@ class Scratch:
 
     def array(self, length: int, dtype: DTypeLike, on_disk: bool) -> paged.PagedArray:
         return (
-            paged.DiskArray(length, dtype, self.folder, self._counters)
-            if on_disk
-            else paged.MemoryArray(length, dtype)
+            paged.DiskArray(length, dtype, self.folder, self._counters) if on_disk else paged.MemoryArray(length, dtype)
         )
 
     def clear(self) -> None:

@@ -19,9 +19,7 @@ _SILENCE_SECONDS = 15
 _HELLO_SECONDS = 10
 _MAX_LINE_BYTES = 2**16
 _MAX_MESSAGE_CHARACTERS = 4000
-_SHARED_ERRORS: dict[str, type[GraphShuffleError]] = {
-    kind.__name__: kind for kind in (InputError, VerificationError)
-}
+_SHARED_ERRORS: dict[str, type[GraphShuffleError]] = {kind.__name__: kind for kind in (InputError, VerificationError)}
 
 
 class Link:
@@ -65,11 +63,7 @@ class Watch:
 
     def tell_failure(self, error: GraphShuffleError) -> None:
         """Rank 0 decides which failure came first, and rings every alarm with that one."""
-        message = {
-            "failed": self._rank,
-            "kind": type(error).__name__,
-            "why": str(error)[:_MAX_MESSAGE_CHARACTERS],
-        }
+        message = {"failed": self._rank, "kind": type(error).__name__, "why": str(error)[:_MAX_MESSAGE_CHARACTERS]}
         if self._rank:
             self._links[0].send(**message)
         else:

@@ -38,9 +38,7 @@ def _work(order: dict[str, Any]) -> None:
     from graphshuffle.runtime.resources import Resources
 
     task, settings_type = pkgutil.resolve_name(order["task"]), pkgutil.resolve_name(order["settings_type"])
-    fields = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in order["settings"].items()
-    }
+    fields = {name: tuple(value) if isinstance(value, list) else value for name, value in order["settings"].items()}
     run_rank(task, settings_type(**fields), Resources(**order["resources"]), Placement(**order["placement"]))
 
 

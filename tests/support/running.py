@@ -17,9 +17,7 @@ TIMEOUT_SECONDS = 240
 def command(*arguments, program=PROGRAM, env=None, **options):
     words = [*program, *map(str, arguments)]
     environ = os.environ | (env or {})
-    return subprocess.run(
-        words, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, env=environ, **options
-    )
+    return subprocess.run(words, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, env=environ, **options)
 
 
 def shuffle(folder, out, **options):

@@ -47,9 +47,7 @@ def _read_meta(comm: Communicator, path: str) -> dict[str, Any]:
         return {}
     parts = copies[0].get("num_parts")
     if type(parts) is not int or not 1 <= parts <= limits.MAX_PARTS:
-        raise InputError(
-            f'{path}: "num_parts" is {parts!r}; expected a whole number from 1 to {limits.MAX_PARTS}.'
-        )
+        raise InputError(f'{path}: "num_parts" is {parts!r}; expected a whole number from 1 to {limits.MAX_PARTS}.')
     if any(copy.get("num_parts") != parts for copy in copies):
         raise InputError(f'{path}: the hosts disagree on "num_parts". Give each the same assignment.')
     return {"num_parts": parts, "algo_name": str(copies[0].get("algo_name", "unknown"))}

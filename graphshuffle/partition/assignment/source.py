@@ -13,9 +13,7 @@ class Assignment:
     parts: int
     method: str  # What chose the parts, as far as is known.
     deal: Deal
-    origin: (
-        str  # Changes whenever the parts may have: the files' sizes and times, or the method and its options.
-    )
+    origin: str  # Changes whenever the parts may have: the files' sizes and times, or the method and its options.
 
     def read(self, piece: int, block_rows: int, scratch: str | None) -> Iterator[Array]:
         limit = IdLimit(self.parts, "part", f"The assignment has {self.parts} parts")

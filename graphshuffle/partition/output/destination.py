@@ -23,9 +23,7 @@ class Destination(Protocol):
     def recover(self) -> None:
         """Finish or undo whatever an interrupted `publish` left."""
 
-    def publish(
-        self, parts: Sequence[int], manifest: bytes, metadata: bytes, barrier: Callable[[], None]
-    ) -> None:
+    def publish(self, parts: Sequence[int], manifest: bytes, metadata: bytes, barrier: Callable[[], None]) -> None:
         """Replace the output with the staged `parts`. Call `barrier` once, when they are in place."""
 
 
@@ -36,9 +34,7 @@ class Folder:
         self.work = os.path.join(self._root, files.WORK)
         self._staged, self._previous = os.path.join(self.work, STAGED), os.path.join(self.work, _PREVIOUS)
 
-    def publish(
-        self, parts: Sequence[int], manifest: bytes, metadata: bytes, barrier: Callable[[], None]
-    ) -> None:
+    def publish(self, parts: Sequence[int], manifest: bytes, metadata: bytes, barrier: Callable[[], None]) -> None:
         for name, content in ((files.MANIFEST, manifest), (files.METADATA, metadata)):
             with regions.opened_for_writing(os.path.join(self._staged, name)) as descriptor:
                 os.ftruncate(descriptor, 0)
@@ -80,9 +76,7 @@ class Folder:
     def _output_names(folder: str) -> list[str]:
         """`metadata.json` is first: it must leave before the parts and come after them."""
         names = os.listdir(folder)
-        parts = [
-            name for name in names if files.is_part_folder(name) and os.path.isdir(os.path.join(folder, name))
-        ]
+        parts = [name for name in names if files.is_part_folder(name) and os.path.isdir(os.path.join(folder, name))]
         return [name for name in (files.METADATA, files.MANIFEST) if name in names] + parts
 
     def _move(self, names: Sequence[str], source: str, target: str) -> None:

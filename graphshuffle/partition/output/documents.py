@@ -46,10 +46,7 @@ def _metadata_lines(graph: ChunkedGraph, nodes: Numbering, edges: Numbering) -> 
     }
     yield from (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in plain.items())
     for key, items, numbering in (("node_map", graph.nodes, nodes), ("edge_map", graph.edges, edges)):
-        rows = (
-            f"\n    {json.dumps(name)}: {numbering.ranges(type_id)}"
-            for type_id, name in enumerate(items.types)
-        )
+        rows = (f"\n    {json.dumps(name)}: {numbering.ranges(type_id)}" for type_id, name in enumerate(items.types))
         yield f'  "{key}": {{{",".join(rows)}\n  }}'
     yield from (f'  "part-{part}": {json.dumps(part_entry(part))}' for part in range(nodes.parts))
 
@@ -84,10 +81,13 @@ def read_manifest(out: str) -> dict[str, Any]:
 
 def summaries(parts: Sequence[dict[str, Any]]) -> tuple[PartSummary, ...]:
     """From the manifest's list of parts."""
-    counts = ("owned_nodes", "halo_nodes", "edges", "cut_edges")
     return tuple(
         PartSummary(
-            *(part[name] for name in counts), size_bytes=sum(file["bytes"] for file in part["files"].values())
+            owned_nodes=part["owned_nodes"],
+            halo_nodes=part["halo_nodes"],
+            edges=part["edges"],
+            cut_edges=part["cut_edges"],
+            size_bytes=sum(file["bytes"] for file in part["files"].values()),
         )
         for part in parts
     )

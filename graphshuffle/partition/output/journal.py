@@ -34,9 +34,7 @@ class PartJournal:
         return regions.create_file(self.path(name), layout)
 
     def commit(self, unit: str, written: Sequence[Region], facts: dict[str, Any] | None = None) -> None:
-        extents = [
-            (r.path.rpartition("/")[2], r.offset, r.size_bytes, r.crc32) for r in written if r.size_bytes
-        ]
+        extents = [(r.path.rpartition("/")[2], r.offset, r.size_bytes, r.crc32) for r in written if r.size_bytes]
         # The line end comes first, so that a record torn by a crash cannot spoil the next.
         line = "\n" + json.dumps({"unit": unit, "extents": extents, "facts": facts})
         with self._lock, regions.opened_for_writing(self._journal_path) as descriptor:
@@ -50,9 +48,7 @@ class PartJournal:
         """Find out what earlier attempts left intact."""
         intact = [record for record in self._latest_records() if all(map(self._is_intact, record["extents"]))]
         self.kept = {record["unit"] for record in intact}
-        self._whole_files = {
-            name for name, extents in _by_file(intact).items() if self._covers(name, extents)
-        }
+        self._whole_files = {name for name, extents in _by_file(intact).items() if self._covers(name, extents)}
 
     def has_file(self, name: str) -> bool:
         return name in self._whole_files
@@ -62,9 +58,7 @@ class PartJournal:
         by_file, found = _by_file(self._latest_records()), {}
         for name in files.PART_FILES:
             if not self._covers(name, by_file[name]):
-                raise GraphShuffleError(
-                    f"{self.path(name)} is incomplete. Did an input file change while it was read?"
-                )
+                raise GraphShuffleError(f"{self.path(name)} is incomplete. Did an input file change while it was read?")
             crc32 = regions.joined_crc32(extent[1:] for extent in by_file[name])
             found[name] = {"bytes": os.path.getsize(self.path(name)), "crc32": crc32}
         return found
@@ -101,8 +95,6 @@ class PartJournal:
 
 def _by_file(records: Sequence[dict[str, Any]]) -> dict[str, list[Extent]]:
     by_file: dict[str, list[Extent]] = defaultdict(list)
-    for name, offset, size_bytes, crc32 in sorted(
-        extent for record in records for extent in record["extents"]
-    ):
+    for name, offset, size_bytes, crc32 in sorted(extent for record in records for extent in record["extents"]):
         by_file[name].append((offset, size_bytes, crc32))
     return by_file

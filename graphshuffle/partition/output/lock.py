@@ -27,9 +27,7 @@ def locked(comm: Communicator, work: str, location: str) -> Iterator[int]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
-        raise InputError(
-            f"{location}: cannot write here ({error.strerror}). Choose another output folder."
-        ) from None
+        raise InputError(f"{location}: cannot write here ({error.strerror}). Choose another output folder.") from None
     try:
         if _try_lock(descriptor):
             os.pwrite(descriptor, f"{job_id} {comm.rank:08}".encode(), 0)

@@ -19,18 +19,14 @@ def publish(
     comm = context.job.comm
     own = [_describe(context, part, nodes, edges) for part in context.journals]
     if context.plan.settings.fsync:
-        paths = [
-            journal.path(name) for journal in context.journals.values() for name in (*files.PART_FILES, "")
-        ]
+        paths = [journal.path(name) for journal in context.journals.values() for name in (*files.PART_FILES, "")]
         for_each(comm, paths, regions.sync, _SYNC_THREADS)
     everyone = comm.allgather_json({"keeper": workspace.keeper, "parts": own})
     parts = [everyone[part % comm.size]["parts"][part // comm.size] for part in range(nodes.parts)]
     if workspace.is_keeper:
         metadata = documents.metadata_text(context.plan.graph, nodes, edges)
         here = [part for part in range(nodes.parts) if everyone[part % comm.size]["keeper"] == comm.rank]
-        workspace.destination.publish(
-            here, documents.manifest_text(source, metadata, parts), metadata, comm.barrier
-        )
+        workspace.destination.publish(here, documents.manifest_text(source, metadata, parts), metadata, comm.barrier)
     else:
         comm.barrier()
     return documents.summaries(parts)

@@ -50,11 +50,7 @@ class Workspace:
         """Collective. Keep an earlier attempt's work if asked to and if it had the same source."""
         if self.is_keeper:
             state = self._read_state()
-            if (
-                self._settings.resume
-                and state
-                and not (self._settings.overwrite and state["source"] != source)
-            ):
+            if self._settings.resume and state and not (self._settings.overwrite and state["source"] != source):
                 check_same_source(self.destination.location, state["source"], source)
             else:
                 self.clear(state)
@@ -111,12 +107,8 @@ class Workspace:
                 "which replaces only the files that graphshuffle writes."
             )
         documents.check_replaceable(out, names)
-        if strays := sorted(
-            name for name in names if name.startswith("part") and not files.is_part_folder(name)
-        ):
-            self._job.monitor.note(
-                f"Warning: GraphStorm will take {strays[0]!r} in {out} for a part. Move it away."
-            )
+        if strays := sorted(name for name in names if name.startswith("part") and not files.is_part_folder(name)):
+            self._job.monitor.note(f"Warning: GraphStorm will take {strays[0]!r} in {out} for a part. Move it away.")
 
     def _read_state(self) -> dict[str, Any] | None:
         try:
@@ -128,9 +120,7 @@ class Workspace:
             return state
         if self._settings.overwrite:
             return None
-        raise InputError(
-            f"{path} was written by a newer graphshuffle. Upgrade, or start again with --overwrite."
-        )
+        raise InputError(f"{path} was written by a newer graphshuffle. Upgrade, or start again with --overwrite.")
 
     def _write_state(self, state: dict[str, Any]) -> None:
         path = os.path.join(self._work, _STATE)
@@ -143,7 +133,8 @@ def check_same_source(out: str, earlier: Source, source: Source) -> None:
     for name, value in source.items():
         if earlier.get(name) != value:
             raise InputError(
-                f"{out}: cannot resume, because {name} changed since that run. Start again with --overwrite and no --resume."
+                f"{out}: cannot resume, because {name} changed since that run. "
+                "Start again with --overwrite and no --resume."
             )
 
 

@@ -1,0 +1,99 @@
+"""`graphshuffle.verify`"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from graphshuffle import limits
+from graphshuffle.errors import InputError, VerificationError
+from graphshuffle.io import storage
+from graphshuffle.io.metadata import read_graph
+from graphshuffle.partition.assignment.folder import open_folder
+from graphshuffle.partition.inputs import survey_inputs
+from graphshuffle.partition.output import files
+from graphshuffle.partition.verification import stored
+from graphshuffle.partition.verification.checksums import check_files
+from graphshuffle.partition.verification.content import Subject, check_content
+from graphshuffle.runtime.job import Job
+from graphshuffle.runtime.launch import launch
+from graphshuffle.runtime.resources import PathLike, Size, location, resources_from
+from graphshuffle.runtime.scratch import open_scratch
+from graphshuffle.sizes import MiB
+
+_CHECKSUM_BYTES = 8 * MiB
+
+
+@dataclass(frozen=True)
+class Verified:
+    """What was checked. Rows are 0 without an input, and bytes are 0 without a manifest."""
+
+    parts: int
+    nodes: int
+    edges: int
+    feature_rows: int
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class VerifySettings:
+    input: str | None
+    out: str
+    assignment: str | None
+
+
+def verify(
+    input: PathLike,
+    out: PathLike | None = None,
+    *,
+    assignment: PathLike | None = None,
+    ranks: int | None = None,
+    memory: Size | None = None,
+    max_message: Size = limits.MAX_MESSAGE_BYTES,
+    scratch: PathLike | None = None,
+    progress: bool = False,
+) -> Verified:
+    """Check every node, edge and feature row of `out` against `input`, and against `assignment` if one is given.
+
+    Given one path, check that output's files against its manifest. Raises `VerificationError` at a difference.
+    """
+    if out is None and assignment is not None:
+        raise InputError("--assignment needs both INPUT and OUT.")
+    graph, parts = (None, location(input)) if out is None else (location(input), location(out))
+    settings = VerifySettings(graph, parts, None if assignment is None else location(assignment))
+    return launch(verify_on_rank, settings, resources_from(ranks, memory, max_message, scratch, progress))
+
+
+def verify_on_rank(job: Job, settings: VerifySettings) -> Verified:
+    job.agree({"which paths are given": [path is not None for path in vars(settings).values()]})
+    with job.monitor.stage("plan"):
+        config = stored.read_config(settings.out)
+        job.agree({"the number of parts": (parts := config["num_parts"])})
+        own_parts = stored.own_parts(job.comm, settings.out, parts)
+        subject = None if settings.input is None else _subject(job, settings, config, own_parts)
+    if subject is None:
+        job.budget().require(_CHECKSUM_BYTES, "verify these parts")
+        return Verified(parts, 0, 0, 0, check_files(job, settings.out, parts, own_parts))
+    with open_scratch(job.resources.scratch, job.comm.counters) as scratch:
+        check_content(job, subject, scratch)
+    # The content goes first because it can name the row. The manifest then covers the bytes that are left.
+    listed = not job.comm.any(storage.status(storage.join(settings.out, files.MANIFEST)) is None)
+    size_bytes = check_files(job, settings.out, parts, own_parts) if listed else 0
+    graph = subject.inputs.graph
+    feature_rows = sum(feature.rows for feature in (*graph.nodes.features, *graph.edges.features))
+    return Verified(parts, graph.nodes.total, graph.edges.total, feature_rows, size_bytes)
+
+
+def _subject(job: Job, settings: VerifySettings, config: dict[str, Any], own_parts: list[int]) -> Subject:
+    assert settings.input
+    comm, graph, assignment = job.comm, read_graph(settings.input), None
+    job.agree({"the content of the metadata": graph.digest})
+    nodes, edges = stored.read_books(settings.out, config, graph)
+    if settings.assignment is not None:
+        assignment = open_folder(comm, settings.assignment, graph.nodes, comm.size)
+        if assignment.parts != config["num_parts"]:
+            raise VerificationError(
+                f"{settings.out} has {config['num_parts']} parts, but {settings.assignment} has {assignment.parts}."
+            )
+    inputs = survey_inputs(comm, graph, parts=1, ranks=comm.size)
+    return Subject(
+        inputs, assignment, nodes, edges, [stored.open_part(settings.out, part, edges) for part in own_parts]
+    )

@@ -1,0 +1,102 @@
+"""Compares two collections of keyed rows without moving either.
+
+Each side adds a 64-bit hash of every (key, row) into the bucket of its key, so order and rank do not matter.
+The first bucket that differs is compared again in finer buckets, until one key is left. The hash is seeded
+afresh for each comparison, so a difference slips through with a chance near 2^-64, and never twice.
+"""
+
+import secrets
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphshuffle.arrays import Array, as_words
+from graphshuffle.kernel import inline, kernel
+from graphshuffle.runtime.job import Job
+from graphshuffle.runtime.pump import for_each
+
+_BUCKET_BITS = 12
+_SHOWN_ROWS = 2
+
+
+class Rows(NamedTuple):
+    keys: Array
+    values: Array
+    place: str
+
+
+Side = Sequence[Callable[[], Iterable[Rows]]]  # This rank's share, as tasks that can be run again.
+
+
+class Found(NamedTuple):
+    place: str
+    values: Array
+
+
+@dataclass(frozen=True)
+class Difference:
+    key: int
+    expected: list[Found]
+    found: list[Found]
+
+
+@dataclass(frozen=True)
+class Comparer:
+    job: Job
+    threads: int
+
+    def first_difference(self, key_count: int, expected: Side, found: Side) -> Difference | None:
+        """Collective. Keys must be below `key_count`."""
+        seed = np.uint64(self.job.comm.allgather_json(secrets.randbits(64))[0])
+        first, bits = 0, max(1, key_count.bit_length())
+        while bits:
+            bits = max(0, bits - _BUCKET_BITS)
+            balance = self._digest(expected, seed, first, bits) - self._digest(found, seed, first, bits)
+            differing = np.flatnonzero(self.job.comm.total(balance))
+            if not len(differing):
+                return None
+            first += int(differing[0]) << bits
+        return Difference(first, self._rows_with(expected, first), self._rows_with(found, first))
+
+    def _digest(self, side: Side, seed: np.uint64, first: int, bits: int) -> Array:
+        total, lock = np.zeros(2**_BUCKET_BITS, np.uint64), threading.Lock()
+
+        def add(task: Callable[[], Iterable[Rows]]) -> None:
+            buckets = np.zeros_like(total)
+            for keys, values, _ in task():
+                _add_hashes(keys, as_words(values), seed, first, bits, buckets)
+                self.job.comm.alarm.check()
+            with lock:
+                np.add(total, buckets, out=total)
+
+        for_each(self.job.comm, side, add, self.threads)
+        return total
+
+    def _rows_with(self, side: Side, key: int) -> list[Found]:
+        own: list[Any] = []
+        for task in side:
+            for keys, values, place in task():
+                rows = values[np.flatnonzero(keys == key)[: max(0, _SHOWN_ROWS - len(own))]]
+                own += [(place, row.tobytes().hex(), values.dtype.str) for row in rows]
+        everyone = (entry for theirs in self.job.comm.allgather_json(own) for entry in theirs)
+        return [Found(place, np.frombuffer(bytes.fromhex(content), dtype)) for place, content, dtype in everyone]
+
+
+@inline
+def _mix(state: np.uint64) -> np.uint64:
+    state = (state ^ (state >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return (state ^ (state >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def _add_hashes(keys: Array, words: Array, seed: np.uint64, first: int, bits: int, buckets: Array) -> None:
+    for row in range(len(keys)):
+        bucket = (keys[row] - first) >> bits
+        if 0 <= bucket < len(buckets):
+            state = _mix(seed + np.uint64(keys[row]))
+            for column in range(words.shape[1]):
+                state = _mix(state ^ np.uint64(words[row, column]))
+            buckets[bucket] += _mix(state)
