@@ -1,0 +1,52 @@
+"""`import_graph`: from files to a chunked graph."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from graphshuffle.ingest.formats.detect import read_source
+from graphshuffle.ingest.options import (
+    Dialect,
+    Format,
+    Policy,
+    RepeatedNodes,
+    Roles,
+    UnknownNodes,
+    check_choice,
+)
+from graphshuffle.ingest.pipeline import Imported, write_graph
+from graphshuffle.ingest.workspace import block_bytes_for
+
+
+def import_graph(
+    source: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    *,
+    format: Format = "auto",
+    columns: Sequence[int | str] = (),
+    node_types: Sequence[str] = (),
+    reverse: bool = False,
+    drop_loops: bool = False,
+    drop_repeats: bool = False,
+    repeated_nodes: RepeatedNodes = "refuse",
+    unknown_nodes: UnknownNodes = "refuse",
+    fill: float | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    comment: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    memory: int | str | None = None,
+    overwrite: bool = False,
+    on_note: Callable[[str], None] | None = None,
+) -> Imported:
+    """Write the graph in `source` to `folder` as a chunked graph with `raw_id_mappings`.
+
+    The keywords are the flags of `graphshuffle import`. `on_note` hears what was detected as it happens.
+    """
+    check_choice("--format", format, Format)
+    dialect = Dialect(separator, header, comment, decimal, encoding)
+    policy = Policy(reverse, drop_loops, drop_repeats, repeated_nodes, unknown_nodes, fill)
+    describe = partial(read_source, Path(source), format, Roles(tuple(columns), tuple(node_types)), dialect)
+    return write_graph(describe, Path(folder), policy, block_bytes_for(memory), overwrite, on_note)

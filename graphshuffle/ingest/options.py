@@ -1,0 +1,80 @@
+"""What the user can say about an import, checked once."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from graphshuffle.errors import InputError
+
+Format = Literal["auto", "edges", "triples", "description", "matrix-market", "metis", "ogb", "tu"]
+RepeatedNodes = Literal["refuse", "first"]
+UnknownNodes = Literal["refuse", "add", "drop"]
+
+WHITESPACE = " "
+_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "comma": ",", "semicolon": ";"}
+
+
+def check_choice(flag: str, value: str, choices: object) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"{flag}: {value!r} is not one of {', '.join(get_args(choices))}.")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How text is written. Whatever is None gets detected."""
+
+    separator: str | None = None
+    header: bool | None = None
+    comment: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            separator = _SEPARATOR_WORDS.get(self.separator, self.separator)
+            if not _is_one_mark(separator):
+                raise InputError(f"--separator: give one ASCII character, tab or space, not {separator!r}.")
+            object.__setattr__(self, "separator", separator)
+        if self.comment not in (None, "none") and not _is_one_mark(self.comment or ""):
+            raise InputError(f"--comment: give one ASCII character or none, not {self.comment!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal: give '.' or ',', not {self.decimal!r}.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")  # Refuses codecs that are not for text, such as zip.
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding: {self.encoding!r} is unknown. Try cp1252 or utf-16-le.") from None
+
+
+def _is_one_mark(text: str) -> bool:
+    return len(text) == 1 and text.isascii() and text not in '"\r\n\0'
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What a lone edge list's columns mean. Whatever is empty gets detected."""
+
+    columns: tuple[int | str, ...] = ()
+    node_types: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.node_types) not in (0, 2) or not all(self.node_types):
+            raise InputError(
+                "--node-types: give the source's and the destination's type, such as user,movie."
+            )
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Which rows to add or drop. By default none, and a doubtful row stops the import."""
+
+    reverse: bool = False
+    drop_loops: bool = False
+    drop_repeats: bool = False
+    repeated_nodes: RepeatedNodes = "refuse"
+    unknown_nodes: UnknownNodes = "refuse"
+    fill: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("--repeated-nodes", self.repeated_nodes, RepeatedNodes)
+        check_choice("--unknown-nodes", self.unknown_nodes, UnknownNodes)

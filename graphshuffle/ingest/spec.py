@@ -1,0 +1,72 @@
+"""What a source says about its graph. Every format is turned into this, and one pipeline does the rest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from graphshuffle.ingest.tables.base import Table
+from graphshuffle.ingest.tables.matrices import Matrix
+
+SPLITS = ("train", "val", "test")
+DEFAULT_NODE_TYPE, DEFAULT_RELATION = "node", "edge"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A feature or a label: a matrix, columns of a table of its own, or columns of its owner's table."""
+
+    name: str
+    source: Matrix | Table | None = None
+    columns: tuple[int, ...] = ()
+    dtype: np.dtype[Any] | None = None
+    is_label: bool = False
+    is_vector: bool = False  # Even a single column gives the shape (N, 1).
+    inner_separator: str | None = None
+    classes: tuple[str, ...] = ()  # The names of codes that the source has assigned already.
+
+
+@dataclass(frozen=True)
+class Split:
+    """Exactly one of these says which rows are for training, validation and testing."""
+
+    column: int | None = None
+    whole: str | None = None
+    ratios: tuple[float, ...] = ()
+    members: Mapping[str, Matrix] = field(default_factory=dict)  # Masks or row numbers.
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """With a `count`, edges name nodes by number. Without that or a key, the edges' ends are the nodes."""
+
+    type: str
+    table: Table | None = None
+    key: int | None = None
+    count: int | None = None
+    first_number: int = 0
+    stated_count: int | None = None  # From a comment, and so only a hint.
+    features: tuple[Feature, ...] = ()
+    split: Split | None = None
+
+
+@dataclass(frozen=True)
+class EdgeSpec:
+    table: Table
+    ends: tuple[int, int] = (0, 1)
+    source_type: str = DEFAULT_NODE_TYPE
+    destination_type: str = DEFAULT_NODE_TYPE
+    relation: str = DEFAULT_RELATION
+    relation_column: int | None = None
+    reverse_relation: str | None = None
+    features: tuple[Feature, ...] = ()
+    split: Split | None = None
+
+
+@dataclass(frozen=True)
+class GraphSpec:
+    name: str
+    nodes: tuple[NodeSpec, ...]
+    edges: tuple[EdgeSpec, ...]

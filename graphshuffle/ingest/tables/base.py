@@ -1,0 +1,92 @@
+"""What every kind of table offers, and how columns are named."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from graphshuffle.arrays import Array
+from graphshuffle.errors import InputError
+from graphshuffle.ingest.workspace import shown
+
+Column = int | str  # A position, a name, or a range of positions such as "1:-1".
+
+_RANGE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?")
+
+
+class Block(Protocol):
+    @property
+    def rows(self) -> int: ...
+
+    def cells(self, columns: Sequence[int]) -> list[pa.Array]:
+        """Arrays to be laid side by side. One array may hold several columns, row by row."""
+
+    def place(self, row: int) -> str:
+        """The file and the line or row, for a message."""
+
+
+@dataclass(frozen=True)
+class ArrowBlock:
+    rows: int
+    columns: Mapping[int, pa.Array]
+    label: str
+    numbers: Sequence[int] | Array
+    unit: str = "row"
+
+    def cells(self, columns: Sequence[int]) -> list[pa.Array]:
+        return [self.columns[column] for column in columns]
+
+    def place(self, row: int) -> str:
+        return f"{self.label}, {self.unit} {self.numbers[row]}"
+
+
+@dataclass(frozen=True)
+class Table:
+    label: str
+    names: Sequence[str]  # Empty strings where the columns have none.
+    blocks: Callable[[Sequence[int]], Iterator[Block]]  # Takes the columns that will be asked for.
+    sample: Sequence[Sequence[str]] = ()  # The first rows, where the columns' meaning may have to be guessed.
+    decimal: str | None = None
+    comments: Sequence[str] = ()
+
+    def title(self, column: int) -> str:
+        return f"column {shown(self.names[column]) if self.names[column] else column}"
+
+    def find(self, column: Column) -> int:
+        width = len(self.names)
+        if isinstance(column, int):
+            if not -width <= column < width:
+                raise InputError(f"{self.label} has no column {column}: it has {width}, counted from 0.")
+            return column % width
+        for normal in (str, folded):
+            matches = [index for index, name in enumerate(self.names) if normal(name) == normal(column)]
+            if len(matches) > 1:
+                raise InputError(
+                    f"{self.label}: columns {matches} are all named {column!r}. Give a position."
+                )
+            if matches:
+                return matches[0]
+        listed = ", ".join(map(shown, self.names[:20])) if any(self.names) else "not named; give positions"
+        raise InputError(f"{self.label} has no column {column!r}. Its columns are {listed}.")
+
+    def find_all(self, columns: Sequence[Column]) -> tuple[int, ...]:
+        found: list[int] = []
+        for column in columns:
+            if isinstance(column, str) and column not in self.names and (bounds := _RANGE.fullmatch(column)):
+                low, high = (None if bound is None else int(bound) for bound in bounds.groups())
+                found += range(len(self.names))[low:high]
+            else:
+                found.append(self.find(column))
+        if not found:
+            raise InputError(f"{self.label}: {list(columns)} selects none of its {len(self.names)} columns.")
+        return tuple(found)
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def names_among(columns: Sequence[Column]) -> list[str]:
+    return [column for column in columns if isinstance(column, str) and not _RANGE.fullmatch(column)]

@@ -1,0 +1,97 @@
+"""Tables in JSON Lines. Numbers stay the text they were written as; Arrow's reader would round long IDs."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from graphshuffle.errors import InputError
+from graphshuffle.ingest.options import Dialect
+from graphshuffle.ingest.tables.base import ArrowBlock, Block, Table, folded
+from graphshuffle.ingest.tables.streams import line_chunks
+from graphshuffle.ingest.workspace import Workspace, shown
+
+Record = dict[str, Any]
+
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_SAMPLE_BYTES = 2**18
+_EXPANSION = 4  # Python objects are several times larger than their text.
+
+
+def json_table(path: Path, dialect: Dialect, work: Workspace) -> Table | None:
+    _, first = next(_records(path, dialect, _SAMPLE_BYTES), ([], []))
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(first)))
+    if not keys:
+        return None
+
+    def blocks(columns: Sequence[int]) -> Iterator[Block]:
+        for lines, records in _records(path, dialect, max(1, work.block_bytes // _EXPANSION)):
+            arrays = {column: _column(path, keys[column], records, lines) for column in columns}
+            yield ArrowBlock(len(records), arrays, str(path), lines, "line")
+
+    names = ["" if key.startswith("\0") else key for key in keys]
+    sample = [[str(record.get(key, "")) for key in keys] for record in first[:1000]]
+    return Table(str(path), names, blocks, sample, ".")
+
+
+def _records(path: Path, dialect: Dialect, chunk_bytes: int) -> Iterator[tuple[list[int], list[Record]]]:
+    number = 0
+    for chunk in line_chunks(path, dialect.encoding, chunk_bytes):
+        lines, records = [], []
+        for line in chunk.splitlines():
+            number += 1
+            if (record := _parse(path, number, line)) is not None:
+                lines.append(number)
+                records.append(record)
+        if records:
+            yield lines, records
+
+
+def _parse(path: Path, number: int, line: bytes) -> Record | None:
+    try:
+        text = line.decode().lstrip("\ufeff").strip()
+        if not text or text.startswith(("#", "//")):
+            return None
+        value = _DECODER.decode(text)
+    except UnicodeDecodeError:
+        raise InputError(f"{path}, line {number} is not UTF-8. Pass the file's --encoding.") from None
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "it is nested too deeply")
+        raise InputError(f"{path}, line {number} is not JSON: {cause}. Each line must be one row.") from None
+    if isinstance(value, list) and not any(isinstance(item, dict) for item in value):
+        return {f"\0{index}": item for index, item in enumerate(value)}
+    if not isinstance(value, dict):
+        raise InputError(f"{path}, line {number}: {shown(text)} is not a row. Write one object on each line.")
+    return value
+
+
+def _column(path: Path, key: str, records: list[Record], lines: list[int]) -> pa.Array:
+    values = [record[key] if key in record else _in_other_case(record, key) for record in records]
+    is_list = isinstance(next((value for value in values if value is not None), None), list)
+    texts = []
+    for value, line in zip(values, lines, strict=True):
+        try:
+            if value is not None and isinstance(value, list) != is_list:
+                raise TypeError
+            texts.append([_text(item) for item in value] if is_list and value is not None else _text(value))
+        except (TypeError, UnicodeError):
+            expected = "a flat list" if is_list else "one number or valid string"
+            raise InputError(f"{path}, line {line}: {shown(value)} should be {expected}.") from None
+    return pa.array(texts, pa.list_(pa.string()) if is_list else pa.string())
+
+
+def _in_other_case(record: Record, key: str) -> Any:
+    return next((value for name, value in record.items() if folded(name) == folded(key)), None)
+
+
+def _text(value: object) -> bytes | None:
+    if isinstance(value, str):
+        return value.encode()
+    if isinstance(value, bool):
+        return b"true" if value else b"false"
+    if value is None:
+        return None
+    raise TypeError

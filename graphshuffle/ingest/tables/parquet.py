@@ -1,0 +1,52 @@
+"""Tables in Parquet."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphshuffle.errors import InputError
+from graphshuffle.ingest.tables.base import ArrowBlock, Block, Table
+from graphshuffle.ingest.tables.streams import reading
+from graphshuffle.ingest.workspace import Workspace
+
+_READ_BUFFER_BYTES = 2**18
+_PROBE_ROWS = 64
+
+
+def parquet_table(path: Path, work: Workspace) -> Table:
+    with reading(path, UnicodeError):
+        names = pq.read_schema(path).names
+
+    def blocks(columns: Sequence[int]) -> Iterator[Block]:
+        wanted = list(dict.fromkeys(names[column] for column in columns))
+        if any(names.count(name) > 1 for name in wanted):
+            raise InputError(f"{path} has several columns of one name. Give them different names.")
+        done = 0
+        for batch in parquet_batches(path, wanted, work.block_bytes):
+            arrays = {column: _decoded(batch.column(names[column])) for column in columns}
+            yield ArrowBlock(len(batch), arrays, str(path), range(done + 1, done + len(batch) + 1))
+            done += len(batch)
+
+    return Table(str(path), names, blocks)
+
+
+def parquet_batches(path: Path, columns: list[str], block_bytes: int) -> Iterator[pa.RecordBatch]:
+    """Batches of about `block_bytes`. The footer's sizes are of encoded pages, so a few rows are measured."""
+    with (
+        reading(path, UnicodeError),
+        pq.ParquetFile(path, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False) as file,
+    ):
+        probe = next(file.iter_batches(_PROBE_ROWS, columns=columns), None)
+        if probe is None:
+            return
+        row_bytes = sum(_decoded(column).nbytes for column in probe.columns) // len(probe) + 8 * len(columns)
+        for group in range(file.num_row_groups):
+            yield from file.iter_batches(
+                max(1, block_bytes // row_bytes), [group], columns, use_threads=False
+            )
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column

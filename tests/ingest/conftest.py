@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from graphshuffle.ingest import importer
+from tests.ingest.reading import Graph
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write_file
+
+
+@pytest.fixture
+def load(tmp_path):
+    def import_and_read(source, **options):
+        imported = importer.import_graph(source, tmp_path / "graph", overwrite=True, **options)
+        return Graph(imported.path, imported.notes)
+
+    return import_and_read
+
+
+@pytest.fixture(params=[2**20, 24], ids=["one-block", "many-blocks"])
+def any_block_size(request, monkeypatch):
+    monkeypatch.setattr(importer, "block_bytes_for", lambda memory: request.param)
+
+
+@pytest.fixture
+def raw_data():
+    if not os.environ.get("GRAPHSHUFFLE_DATA"):
+        pytest.skip("set GRAPHSHUFFLE_DATA to the folder of public graphs")
+    return Path(os.environ["GRAPHSHUFFLE_DATA"]) / "raw"
