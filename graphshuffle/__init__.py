@@ -7,6 +7,11 @@ from graphshuffle.errors import GraphShuffleError, InputError, VerificationError
 from graphshuffle.version import __version__
 
 if TYPE_CHECKING:
+    from graphshuffle.ingest.id_map import IdMap
+    from graphshuffle.ingest.importer import import_graph
+    from graphshuffle.ingest.objects import partition_graph, save_graph
+    from graphshuffle.ingest.pipeline import Imported
+    from graphshuffle.ingest.restoring import restore
     from graphshuffle.lookup.service import LookupService
     from graphshuffle.partition.api import plan, run
     from graphshuffle.partition.estimate import Estimate
@@ -19,19 +24,27 @@ if TYPE_CHECKING:
 # Loaded on first use, so that importing the package, and `--help`, cost next to nothing.
 _HOMES = {
     "Estimate": "partition.estimate",
+    "IdMap": "ingest.id_map",
+    "Imported": "ingest.pipeline",
     "LookupService": "lookup.service",
     "PartSummary": "partition.output.documents",
     "RunSummary": "partition.shuffle",
     "Verified": "partition.verification.api",
     "connect": "runtime.launch",
     "generate": "synthetic",
+    "import_graph": "ingest.importer",
+    "partition_graph": "ingest.objects",
     "plan": "partition.api",
+    "restore": "ingest.restoring",
     "run": "partition.api",
+    "save_graph": "ingest.objects",
     "verify": "partition.verification.api",
 }
 __all__ = [
     "Estimate",
     "GraphShuffleError",
+    "IdMap",
+    "Imported",
     "InputError",
     "LookupService",
     "PartSummary",
@@ -41,8 +54,12 @@ __all__ = [
     "__version__",
     "connect",
     "generate",
+    "import_graph",
+    "partition_graph",
     "plan",
+    "restore",
     "run",
+    "save_graph",
     "verify",
 ]
 

@@ -4,7 +4,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from graphshuffle.cli import generate, plan, run, verify
+from graphshuffle.cli import generate, import_, plan, restore, run, verify
 from graphshuffle.cli.ending import run_and_exit
 from graphshuffle.version import __version__
 
@@ -13,6 +13,8 @@ app.command()(run.run)
 app.command()(plan.plan)
 app.command()(verify.verify)
 app.command()(generate.generate)
+app.command("import")(import_.import_)
+app.command()(restore.restore)
 
 
 def _print_version(asked: bool) -> None:

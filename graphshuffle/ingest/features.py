@@ -43,6 +43,11 @@ class LabelCollector:
             self._work.note(
                 f"{self._table.label}: empty cells of the label {self._feature.name!r} became {mark}"
             )
+        if classes:
+            listed = ", ".join(map(shown, classes[:10])) + (", ..." if len(classes) > 10 else "")
+            self._work.note(
+                f"The label {self._feature.name!r} has {len(classes):,} classes, from 0: {listed}"
+            )
         if self._feature.dtype:
             values = narrow(values, self._feature.dtype, self._found.places.__getitem__)
         return Values(self._found.decode(values), True, tuple(classes))

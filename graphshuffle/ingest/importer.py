@@ -1,9 +1,7 @@
 """`import_graph`: from files to a chunked graph."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 from graphshuffle.ingest.formats.detect import read_source
 from graphshuffle.ingest.options import (
@@ -16,12 +14,13 @@ from graphshuffle.ingest.options import (
     check_choice,
 )
 from graphshuffle.ingest.pipeline import Imported, write_graph
-from graphshuffle.ingest.workspace import block_bytes_for
+from graphshuffle.ingest.workspace import budgeted, local_path
+from graphshuffle.runtime.resources import PathLike, Size
 
 
 def import_graph(
-    source: str | os.PathLike[str],
-    folder: str | os.PathLike[str],
+    source: PathLike,
+    folder: PathLike,
     *,
     format: Format = "auto",
     columns: Sequence[int | str] = (),
@@ -37,7 +36,7 @@ def import_graph(
     comment: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-    memory: int | str | None = None,
+    memory: Size | None = None,
     overwrite: bool = False,
     on_note: Callable[[str], None] | None = None,
 ) -> Imported:
@@ -48,5 +47,7 @@ def import_graph(
     check_choice("--format", format, Format)
     dialect = Dialect(separator, header, comment, decimal, encoding)
     policy = Policy(reverse, drop_loops, drop_repeats, repeated_nodes, unknown_nodes, fill)
-    describe = partial(read_source, Path(source), format, Roles(tuple(columns), tuple(node_types)), dialect)
-    return write_graph(describe, Path(folder), policy, block_bytes_for(memory), overwrite, on_note)
+    describe = partial(
+        read_source, local_path(source), format, Roles(tuple(columns), tuple(node_types)), dialect
+    )
+    return write_graph(describe, local_path(folder), policy, budgeted(memory), overwrite, on_note)

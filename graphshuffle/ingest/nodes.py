@@ -133,11 +133,17 @@ class KeyedNodes:
 
     def _read_table(self, table: Table, key: int) -> None:
         reader = AttributeReader(self.spec, self._policy.fill, self._work)
-        self._rows = 0
+        self._rows, last_key = 0, ""
         for block in table.blocks([key, *reader.columns]):
-            self._listed.append(self._numbering.store(read_keys(table, block, [key])))
+            keys = read_keys(table, block, [key])
+            self._listed.append(self._numbering.store(keys))
+            last_key = str(keys[-1])
             reader.add(block)
             self._rows += block.rows
+        if last_key.casefold().rstrip(":") in ("total", "totals", "grand total", "sum"):
+            self._work.note(
+                f"{table.label}: the last row became the node {last_key!r}. Remove it if it is a sum"
+            )
         self.attributes = reader.finish(self._rows, table.label)
 
     def _ascending(self) -> Iterable[Array]:

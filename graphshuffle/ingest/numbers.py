@@ -1,7 +1,7 @@
 """Cells to numbers, without guessing and without silent rounding."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,15 @@ class NumberReader:
             )
         text = pc.replace_substring_regex(text, rf"^\+|[{_GROUP_MARK[decimal]}{_GAPS}]", "")
         return pc.replace_substring(text, ",", ".")
+
+
+def shows_decimal_commas(rows: Iterable[Sequence[str]]) -> bool:
+    """One column's `2,5` tells what another's `1.200` means."""
+    marked = {cell.lower() for row in rows for cell in row if "," in cell or "." in cell}
+    if not any("," in cell for cell in marked):
+        return False
+    by_point, by_comma = ({cell for cell in marked if re.match(_number_pattern(mark), cell)} for mark in ".,")
+    return by_comma > by_point
 
 
 def _settle_decimal(text: pa.Array, fits: dict[str, Array], locate: Locate) -> str | None:

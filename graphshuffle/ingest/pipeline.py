@@ -17,6 +17,7 @@ from graphshuffle.ingest.nodes import read_nodes
 from graphshuffle.ingest.options import Policy
 from graphshuffle.ingest.spec import GraphSpec
 from graphshuffle.ingest.workspace import Workspace
+from graphshuffle.runtime.budget import Pace
 
 _UNFINISHED = ".importing"
 
@@ -35,12 +36,12 @@ def write_graph(
     describe: Callable[[Workspace], GraphSpec],
     folder: Path,
     policy: Policy,
-    block_bytes: int,
+    pace: Pace,
     overwrite: bool,
     on_note: Callable[[str], None] | None = None,
 ) -> Imported:
     with _publishing(folder, overwrite) as staging:
-        work = Workspace(staging / "scratch", block_bytes, on_note=on_note)
+        work = Workspace(staging / "scratch", pace.block_bytes, pace.threads, on_note)
         work.scratch.mkdir()
         try:
             counts = _convert(describe(work), staging, policy, work)

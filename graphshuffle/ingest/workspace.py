@@ -1,7 +1,6 @@
 """What every step of an import shares: scratch space, the size of a block, threads and the notes."""
 
 import itertools
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,37 +8,43 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-import psutil
-
 from graphshuffle.errors import InputError
-from graphshuffle.sizes import format_size, parse_size
+from graphshuffle.io import storage
+from graphshuffle.runtime import allocator
+from graphshuffle.runtime.budget import Pace, measure_budget
+from graphshuffle.runtime.resources import PathLike, Size, location
+from graphshuffle.sizes import parse_size
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_EXAMPLES = 5
 _MAX_THREADS = 3  # One thread reads the input, and it cannot keep more than these busy.
-_PROGRAM_BYTES = 250 * 10**6  # Python with NumPy, Arrow and numba.
 _BLOCKS_IN_BUDGET = 100  # A block grows many times over as cells and numbers, and several are in flight.
 _MIN_BLOCK_BYTES, _MAX_BLOCK_BYTES = 2**19, 2**23
+_LIBRARY_BYTES = 100 * 10**6  # Arrow's kernels and readers and numba's compiler are paged in on first use.
 
 
-def block_bytes_for(memory: int | str | None) -> int:
+def budgeted(memory: Size | None) -> Pace:
     """Larger blocks are no faster, so most budgets are left largely unused."""
-    budget = psutil.virtual_memory().available // 2 if memory is None else parse_size(memory, "--memory")
-    least = _PROGRAM_BYTES + _BLOCKS_IN_BUDGET * _MIN_BLOCK_BYTES
-    if memory is not None and budget < least:
-        raise InputError(
-            f"--memory: {format_size(budget)} is too little. Give {format_size(least + 10**6)} or more."
-        )
-    return max(_MIN_BLOCK_BYTES, min(_MAX_BLOCK_BYTES, (budget - _PROGRAM_BYTES) // _BLOCKS_IN_BUDGET))
+    allocator.finish_loading()
+    budget = measure_budget(None if memory is None else parse_size(memory, "--memory"), ranks_on_host=1)
+    budget.require(_LIBRARY_BYTES + _BLOCKS_IN_BUDGET * _MIN_BLOCK_BYTES, "read these files")
+    block_bytes = (budget.working_bytes - _LIBRARY_BYTES) // _BLOCKS_IN_BUDGET
+    return Pace(min(_MAX_THREADS, budget.threads), min(_MAX_BLOCK_BYTES, block_bytes))
+
+
+def local_path(path: PathLike) -> Path:
+    if storage.is_url(text := location(path)):
+        raise InputError(f"{text}: this has to be a local path. Copy the files first.")
+    return Path(text).expanduser()
 
 
 @dataclass
 class Workspace:
     scratch: Path
     block_bytes: int
-    threads: int = field(default_factory=lambda: min(_MAX_THREADS, os.cpu_count() or 1))
+    threads: int = 1
     on_note: Callable[[str], None] | None = None
     notes: list[str] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)  # Unpacked copies, and the files they came from.

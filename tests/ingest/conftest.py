@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from graphshuffle.ingest import importer
+from graphshuffle.ingest import importer, restoring
+from graphshuffle.runtime.budget import Pace
 from tests.ingest.reading import Graph
 
 
@@ -29,7 +30,8 @@ def load(tmp_path):
 
 @pytest.fixture(params=[2**20, 24], ids=["one-block", "many-blocks"])
 def any_block_size(request, monkeypatch):
-    monkeypatch.setattr(importer, "block_bytes_for", lambda memory: request.param)
+    monkeypatch.setattr(importer, "budgeted", lambda memory: Pace(2, request.param))
+    monkeypatch.setattr(restoring, "budgeted", importer.budgeted)
 
 
 @pytest.fixture

@@ -140,6 +140,11 @@ def test_numbers_are_read_as_meant_or_refused(cells, expected, describe, load):
         assert load(source).feature("node", "x").tolist() == expected
 
 
+def test_one_columns_decimal_comma_settles_the_others(describe, load):
+    graph = load(describe("id;x;y\na;1.200;2,5\n", features=["x", "y"]))
+    assert graph.feature("node", "x").tolist() == [1200] and "decimal commas" in graph.notes
+
+
 def test_ratios_are_exact_seeded_and_leave_out_unlabelled_rows(describe, load):
     nodes = "id,x\n" + "".join(f"n{index},{'' if index < 10 else index % 3}\n" for index in range(110))
 
@@ -179,7 +184,8 @@ def test_numbered_nodes_take_sparse_features_and_split_arrays(layout, write, loa
 def test_tables_of_one_edge_type_are_joined_with_their_splits(write, load):
     write("a.txt", "x r y\ny s z\n")
     write("b.txt", "z r x\n")
-    entry = '[[edges]]\nfiles = "{}.txt"\nheader = false\nsource = 0\nrelation_column = 1\ndestination = 2\nsplit = "{}"\n'
+    entry = '[[edges]]\nfiles = "{}.txt"\nsplit = "{}"\nheader = false\n'
+    entry += "source = 0\nrelation_column = 1\ndestination = 2\n"
     graph = load(write("g.toml", entry.format("a", "train") + entry.format("b", "test")))
     assert graph.edges("node:r:node") == pairs("x-y z-x")
     assert graph.feature("node:r:node", "test_mask").tolist() == [0, 1]

@@ -73,6 +73,7 @@ def test_every_way_of_saving_gives_the_same_graph(form, write, load, any_block_s
     [
         ("ann,bob\ncy,di\n", "--no-header", {"header": False}, "ann-bob cy-di"),
         ("ann,bob\ncy,di\n", "--header", {"header": True}, "cy-di"),
+        ("start,end\nstart,a\na,end\n", "--no-header", {"header": False}, "start-end start-a a-end"),
         ("1,2\n#3,4\n", "line 2.*--comment", {"comment": "#"}, "1-2"),
         ("#1,2\n3,4\n", "line 1.*--comment", {"comment": "none"}, "#1-2 3-4"),
         ("a,1|2,3\nb,1|2,3\n", "--separator", {"separator": "|", "header": False}, "a,1-2,3 b,1-2,3"),

@@ -1,6 +1,7 @@
 """Tells what kind of source a path is, and hands it to that format's reader."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,6 @@ _FOLDER_READERS = {"tu": ((tu.MARKER,), tu.read_tu), "ogb": (ogb.MARKERS, ogb.re
 
 
 def read_source(source: Path, kind: Format, roles: Roles, dialect: Dialect, work: Workspace) -> GraphSpec:
-    source = source.expanduser()
     path = unzip(source, work) if is_archive(source) else source
     spec = _read_collection(path, kind, dialect, work) if roles == Roles() else None
     spec = spec or _read_files(find_files(path), kind, roles, dialect, work)
@@ -75,7 +75,7 @@ def _recognize(path: Path, dialect: Dialect) -> Format:
         return "matrix-market"
     if suffix in metis.SUFFIXES:
         return "metis"
-    if suffix == ".toml" or (suffix == ".json" and text.startswith("{") and not _starts_with_a_row(text)):
+    if suffix == ".toml" or (suffix == ".json" and not _starts_with_a_row(text)):
         return "description"
     return "auto"
 
@@ -83,6 +83,7 @@ def _recognize(path: Path, dialect: Dialect) -> Format:
 def _starts_with_a_row(text: str) -> bool:
     """Spark names its JSON Lines files `.json`."""
     try:
-        return not {"edges", "nodes"} & json.loads(text.splitlines()[0]).keys()
-    except (ValueError, RecursionError):
-        return text.count("\n") > 1 and text.splitlines()[1].startswith("{")
+        first = json.loads(text.splitlines()[0])
+    except (ValueError, IndexError, RecursionError):
+        return not re.search('"(edges|nodes|node_type|name|version)"', text)
+    return not (isinstance(first, dict) and {"edges", "nodes"} & first.keys())

@@ -93,19 +93,17 @@ def _candidates(table: Table) -> list[int]:
 
 def _looks_like_triples(table: Table, columns: list[int]) -> bool:
     """The two ends of edges have values in common, which a relation shares with neither."""
-    if len(columns) != 3 or not table.sample:
+    if len(columns) < 3 or not table.sample:
         return False
-    first, second, third = ({row[column] for row in table.sample} for column in columns)
-    if all(is_number(cell) or not cell for cell in third) and (
-        first & second or not first & third or all(map(is_number, second))
-    ):
+    first, second, third = ({row[column] for row in table.sample} for column in columns[:3])
+    if all(map(is_number, second)) or first & second:
         return False
-    if bool(first & second) != bool(first & third):
-        return bool(first & third)
-    if all(map(is_number, first | second)):
+    if first & third:
+        return True
+    if any(table.names) or all(is_number(cell) or not cell for cell in third):
         return False
     raise InputError(
-        f"{table.label}: the three columns could be source, relation, destination, or an edge and a value. "
+        f"{table.label}: the columns could be source, relation, destination, or an edge and a value. "
         "Pass --format triples or --format edges."
     )
 
@@ -120,5 +118,7 @@ def _note_columns(table: Table, used: list[int], work: Workspace) -> None:
             f"Not imported: {', '.join(spare[:10])}{more}. A description file can make features of them"
         )
     ends = [row[column] for row in table.sample for column in (used[0], used[-1])]
-    if decimal := next((cell for cell in ends if re.fullmatch(r"\d+\.0|\d\.\d+[eE]\+\d+", cell)), None):
-        work.note(f"IDs are compared as text: {decimal} is not the same node as {float(decimal):.0f}")
+    if odd := next((cell for cell in ends if is_number(cell) and not re.fullmatch("-?[0-9]+", cell)), None):
+        work.note(
+            f"IDs are compared as text, so {odd!r} is a different node from that number written otherwise"
+        )

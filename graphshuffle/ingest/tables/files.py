@@ -31,7 +31,8 @@ def find_files(pattern: str | Path, base: Path = Path()) -> list[Path]:
         files = [file for file in inside if not any(part[0] in "._" for part in file.relative_to(path).parts)]
         if len(suffixes := sorted(set(map(plain_suffix, files)))) > 1:
             raise InputError(
-                f"{path} holds files of several kinds ({', '.join(suffixes)}). Give a file or a glob."
+                f"{path} holds files of several kinds ({', '.join(suffixes)}). "
+                "Give a file, a glob or a description."
             )
     elif path.exists():
         if not path.is_file():

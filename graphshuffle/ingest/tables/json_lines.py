@@ -60,7 +60,10 @@ def _parse(path: Path, number: int, line: bytes) -> Record | None:
         raise InputError(f"{path}, line {number} is not UTF-8. Pass the file's --encoding.") from None
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "it is nested too deeply")
-        raise InputError(f"{path}, line {number} is not JSON: {cause}. Each line must be one row.") from None
+        raise InputError(
+            f"{path}, line {number} is not JSON: {cause}. Each line must be one row; "
+            "`jq -c .[]` makes such lines of an array."
+        ) from None
     if isinstance(value, list) and not any(isinstance(item, dict) for item in value):
         return {f"\0{index}": item for index, item in enumerate(value)}
     if not isinstance(value, dict):

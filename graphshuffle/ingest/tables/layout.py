@@ -65,7 +65,9 @@ def detect_layout(path: Path, dialect: Dialect, wanted: Sequence[str], is_sequel
     top = _first_full_row(reading) if named is None else named
     has_header = named is not None or dialect.header
     if has_header is None:
-        has_header = _guess_header(path, reading, top, is_sequel)
+        has_header = bool(wanted and not is_sequel) or _guess_header(path, reading, top, is_sequel)
+    elif named is not None and not wanted and dialect.header is None and _names_recur(reading, named):
+        raise _doubtful_header(path, reading, named)
     _check_titles(path, reading, top, has_header)
     return _layout(reading, top, has_header)
 
@@ -232,9 +234,19 @@ def _guess_header(path: Path, reading: _Reading, top: int, is_sequel: bool) -> b
         return True
     if is_sequel or any(re.search(r"[/@]", name) for name in first[:2]):
         return False
-    raise InputError(
-        f"{path}, line {reading.lines[top] + 1}: {shown(reading.separator.join(first))} could be column "
-        "names or the first row. Pass --header or --no-header."
+    raise _doubtful_header(path, reading, top)
+
+
+def _names_recur(reading: _Reading, top: int) -> bool:
+    """`start,end` may be an edge like the others."""
+    names = reading.rows[top]
+    return set(names[:2]) <= {cell for row in reading.rows[top + 1 :] if row != names for cell in row[:2]}
+
+
+def _doubtful_header(path: Path, reading: _Reading, top: int) -> InputError:
+    return InputError(
+        f"{path}, line {reading.lines[top] + 1}: {shown(reading.separator.join(reading.rows[top]))} could be "
+        "column names or the first row. Pass --header or --no-header."
     )
 
 

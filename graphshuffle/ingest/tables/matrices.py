@@ -81,7 +81,7 @@ def open_matrix(
     if member is None and len(members) == 1:
         member = members[0]
     if member not in members:
-        raise InputError(f"{path} holds the arrays {', '.join(members)}. Name one of them with `array`.")
+        raise InputError(f"{path} holds the arrays {', '.join(members)}. Name the one to read.")
     copy = work.new_path()
     with reading(path), zipfile.ZipFile(path) as archive:  # noqa: SIM117
         with archive.open(f"{member}.npy") as source, open(copy, "wb") as target:

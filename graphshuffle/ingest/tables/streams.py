@@ -2,7 +2,6 @@
 
 import bz2
 import codecs
-import gzip
 import lzma
 import zipfile
 import zlib
@@ -12,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from zlib_ng import gzip_ng, zlib_ng
 
 from graphshuffle.errors import InputError
 from graphshuffle.limits import MAX_LINE_BYTES
 
 _OPENERS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": gzip_ng.open,
     b"\xfd7zXZ\0": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
     b"\x04\x22\x4d\x18": lambda file: pa.CompressedInputStream(file, "lz4"),
@@ -32,7 +32,15 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".lz4"}
-READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
+READ_ERRORS = (
+    OSError,
+    EOFError,
+    lzma.LZMAError,
+    zlib.error,
+    zlib_ng.error,
+    zipfile.BadZipFile,
+    pa.ArrowException,
+)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
+from graphshuffle.ingest.numbers import shows_decimal_commas
 from graphshuffle.ingest.options import Dialect
 from graphshuffle.ingest.strings import string_buffers, to_numpy
 from graphshuffle.ingest.tables.base import Block, Table
@@ -61,8 +62,9 @@ def text_table(
     layout = detect_layout(path, dialect, wanted, is_sequel)
     if layout is None:
         return None
-    if not is_sequel:
-        work.note(_summary(path, dialect, layout))
+    decimal = dialect.decimal or ("," if shows_decimal_commas(layout.sample) else None)
+    if not is_sequel or (any(layout.names) and not wanted):
+        work.note(_summary(path, dialect, layout) + (", decimal commas" if decimal == "," else ""))
     if layout.titles:
         titles = ", ".join(map(shown, layout.titles))
         work.note(f"{path}: passed over {counted(len(layout.titles), 'line')} above the table: {titles}")
@@ -70,7 +72,7 @@ def text_table(
     def blocks(columns: Sequence[int]) -> Iterator[Block]:
         return _blocks(path, dialect, layout, max(columns) + 1, work)
 
-    return Table(str(path), layout.names, blocks, layout.sample, dialect.decimal, layout.comments)
+    return Table(str(path), layout.names, blocks, layout.sample, decimal, layout.comments)
 
 
 def _summary(path: Path, dialect: Dialect, layout: Layout) -> str:

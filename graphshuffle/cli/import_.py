@@ -1,0 +1,94 @@
+"""`graphshuffle import`"""
+
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import graphshuffle
+
+_MAX_LISTED_TYPES = 20
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, show_default=False)
+
+
+def import_(
+    source: Annotated[
+        str,
+        Argument(metavar="SOURCE", help="An edge list or a quoted glob, a description file, or a dataset."),
+    ],
+    folder: Annotated[str, Argument(metavar="DIR", help="The folder for the chunked graph.")],
+    format: Annotated[
+        str, _text("F", "edges, triples, description, matrix-market, metis, ogb or tu.")
+    ] = "auto",
+    columns: Annotated[
+        str | None,
+        _text("LIST", "source,destination or source,relation,destination: names, or positions from 0."),
+    ] = None,
+    node_types: Annotated[
+        str | None, _text("A,B", "The types of an edge list's sources and destinations.")
+    ] = None,
+    reverse: Annotated[bool, Option("--reverse", help="Add each edge's reverse.")] = False,
+    drop_loops: Annotated[bool, Option("--drop-loops", help="Drop edges from a node to itself.")] = False,
+    drop_repeats: Annotated[bool, Option("--drop-repeats", help="Keep the first of equal edges.")] = False,
+    repeated_nodes: Annotated[
+        str, _text("WHAT", "Keys listed twice: refuse (the default) or first.")
+    ] = "refuse",
+    unknown_nodes: Annotated[
+        str, _text("WHAT", "Edges to unlisted nodes: refuse (the default), add or drop.")
+    ] = "refuse",
+    fill: Annotated[
+        float | None, _text("NUMBER", "The value of empty feature cells, such as 0 or nan.")
+    ] = None,
+    separator: Annotated[str | None, _text("C", "One character, tab or space.")] = None,
+    header: Annotated[bool | None, Option("--header/--no-header", help="Whether columns have names.")] = None,
+    comment: Annotated[str | None, _text("C", "The character that starts a comment line, or none.")] = None,
+    decimal: Annotated[str | None, _text("C", "The mark before decimals: . or ,")] = None,
+    encoding: Annotated[
+        str | None, _text("NAME", "For text that is not UTF-8 and has no byte-order mark.")
+    ] = None,
+    memory: Annotated[str | None, _text("SIZE", "The whole resident size, such as 2GB.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the import that DIR holds.")] = False,
+) -> None:
+    """Turn edge lists, tables or a published dataset into a chunked graph.
+
+    The format, the columns and the way text is written are detected and printed.
+    """
+    choices: dict[str, Any] = {
+        "format": format,
+        "repeated_nodes": repeated_nodes,
+        "unknown_nodes": unknown_nodes,
+    }
+    imported = graphshuffle.import_graph(
+        source,
+        folder,
+        columns=[int(name) if name.isdecimal() else name for name in _listed(columns)],
+        node_types=_listed(node_types),
+        reverse=reverse,
+        drop_loops=drop_loops,
+        drop_repeats=drop_repeats,
+        fill=fill,
+        separator=separator,
+        header=header,
+        comment=comment,
+        decimal=decimal,
+        encoding=encoding,
+        memory=memory,
+        overwrite=overwrite,
+        on_note=lambda note: print(note, file=sys.stderr),
+        **choices,
+    )
+    if 2 < len(imported.nodes) + len(imported.edges) <= _MAX_LISTED_TYPES:
+        for name, count in (imported.nodes | imported.edges).items():
+            print(f"{count:>15,}  {name}")
+    print(f"Wrote {_total(imported.nodes, 'nodes')} and {_total(imported.edges, 'edges')} to {folder}.")
+
+
+def _listed(text: str | None) -> list[str]:
+    return [] if text is None else [name.strip() for name in text.split(",")]
+
+
+def _total(counts: dict[str, int], noun: str) -> str:
+    return f"{sum(counts.values()):,} {noun}" + (f" of {len(counts):,} types" if len(counts) > 1 else "")

@@ -1,0 +1,221 @@
+"""Graphs in memory: DGL's, PyG's and plain arrays. Neither library has to be imported."""
+
+import tempfile
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphshuffle.arrays import Array
+from graphshuffle.errors import InputError
+from graphshuffle.ingest.options import Policy
+from graphshuffle.ingest.pipeline import Imported, write_graph
+from graphshuffle.ingest.spec import (
+    DEFAULT_NODE_TYPE,
+    DEFAULT_RELATION,
+    EdgeSpec,
+    Feature,
+    GraphSpec,
+    NodeSpec,
+)
+from graphshuffle.ingest.tables.matrices import Matrix, columns_table, in_memory
+from graphshuffle.ingest.workspace import Workspace, budgeted, local_path
+from graphshuffle.io.dtypes import BFLOAT16
+from graphshuffle.partition.api import run
+from graphshuffle.partition.shuffle import RunSummary
+from graphshuffle.runtime.resources import PathLike
+
+EdgeType = tuple[str, str, str]
+NodeParts = dict[str, tuple[int | None, Mapping[str, Any]]]  # Each type's count and features.
+EdgeParts = dict[EdgeType, tuple[Any, Mapping[str, Any]]]  # Each type's ends and features.
+
+_ONLY_EDGE_TYPE = DEFAULT_NODE_TYPE, DEFAULT_RELATION, DEFAULT_NODE_TYPE
+
+
+def save_graph(
+    graph: Any,
+    folder: PathLike,
+    *,
+    num_nodes: int | Mapping[str, int] | None = None,
+    node_data: Mapping[Any, Any] | None = None,
+    edge_data: Mapping[Any, Any] | None = None,
+    name: str = "graph",
+    overwrite: bool = False,
+) -> Imported:
+    """Write a DGLGraph, a PyG `Data` or `HeteroData`, or plain arrays to `folder` as a chunked graph.
+
+    Plain arrays are `(sources, destinations)`, or a dictionary from `(source type, relation, destination
+    type)` to such pairs. `num_nodes`, `node_data` and `edge_data` go with them, by type in the second case.
+    """
+
+    def describe(work: Workspace) -> GraphSpec:
+        if not any(hasattr(graph, mark) for mark in ("canonical_etypes", "edge_stores")):
+            return _spec(name, *_plain_parts(graph, num_nodes, node_data or {}, edge_data or {}), work)
+        if not (num_nodes is None and node_data is None and edge_data is None):
+            raise InputError(
+                "num_nodes, node_data and edge_data go with plain arrays. Put them in the graph."
+            )
+        return _spec(
+            name, *(_pyg_parts(graph, work) if hasattr(graph, "edge_stores") else _dgl_parts(graph)), work
+        )
+
+    return write_graph(describe, local_path(folder), Policy(), budgeted(None), overwrite)
+
+
+def partition_graph(
+    graph: Any,
+    out: PathLike,
+    *,
+    num_nodes: int | Mapping[str, int] | None = None,
+    node_data: Mapping[Any, Any] | None = None,
+    edge_data: Mapping[Any, Any] | None = None,
+    name: str = "graph",
+    **options: Any,
+) -> RunSummary:
+    """`save_graph` to a temporary folder, then `run` with `options`, such as `parts=4`."""
+    beside = options.get("scratch") or (None if "://" in str(out) else local_path(out).absolute().parent)
+    if beside:  # The system's temporary folder is often small, or in memory.
+        Path(beside).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".graphshuffle-", dir=beside) as folder:
+        saved = save_graph(
+            graph, folder, num_nodes=num_nodes, node_data=node_data, edge_data=edge_data, name=name
+        )
+        for note in saved.notes:
+            warnings.warn(note, stacklevel=2)
+        return run(folder, out, **options)
+
+
+def _dgl_parts(graph: Any) -> tuple[NodeParts, EdgeParts]:
+    nodes: NodeParts = {kind: (graph.num_nodes(kind), graph.nodes[kind].data) for kind in graph.ntypes}
+    listed = graph.formats("coo")  # Only this format gives edges in the order of their IDs.
+    edges = {
+        kind: (listed.edges(order="eid", etype=kind), graph.edges[kind].data)
+        for kind in graph.canonical_etypes
+    }
+    return nodes, edges
+
+
+def _pyg_parts(graph: Any, work: Workspace) -> tuple[NodeParts, EdgeParts]:
+    is_typed = hasattr(graph, "edge_types")
+    node_stores = dict(graph.node_items()) if is_typed else {DEFAULT_NODE_TYPE: graph.stores[0]}
+    edge_stores = dict(graph.edge_items()) if is_typed else {_ONLY_EDGE_TYPE: graph.stores[0]}
+    used = {(id(store), key) for store in graph.stores for key in ("edge_index", "num_nodes")}
+
+    def tensors(store: Any, belongs: Any) -> dict[str, Any]:
+        keys = [
+            key
+            for key, value in store.items()
+            if hasattr(value, "shape") and (id(store), key) not in used and belongs(key)
+        ]
+        used.update((id(store), key) for key in keys)
+        return {key: store[key] for key in keys}
+
+    for kind, store in edge_stores.items():
+        if "edge_index" not in store:
+            raise InputError(f"The edges {kind} have no edge_index. Give them one, of shape (2, edges).")
+    nodes: NodeParts = {
+        kind: (store.num_nodes, tensors(store, store.is_node_attr)) for kind, store in node_stores.items()
+    }
+    edges = {
+        kind: (store.edge_index, tensors(store, store.is_edge_attr)) for kind, store in edge_stores.items()
+    }
+    if left := [key for store in graph.stores for key in store if (id(store), key) not in used]:
+        work.note(f"Left out, as they are not arrays with a row for each node or edge: {', '.join(left)}")
+    return nodes, edges
+
+
+def _plain_parts(
+    graph: Any, counts: Any, node_data: Mapping[Any, Any], edge_data: Mapping[Any, Any]
+) -> tuple[NodeParts, EdgeParts]:
+    if not isinstance(graph, Mapping):
+        return {DEFAULT_NODE_TYPE: (counts, node_data)}, {_ONLY_EDGE_TYPE: (graph, edge_data)}
+    by_type = all(
+        isinstance(each, Mapping) for each in (counts or {}, *node_data.values(), *edge_data.values())
+    )
+    if not by_type or not edge_data.keys() <= graph.keys() or not all(map(_is_edge_type, graph)):
+        raise InputError(
+            "With several types, key the edges and edge_data by (source type, relation, destination type), "
+            "and num_nodes and node_data by node type."
+        )
+    counts = counts or {}
+    nodes = {kind: (counts.get(kind), node_data.get(kind, {})) for kind in [*counts, *node_data]}
+    return nodes, {kind: (ends, edge_data.get(kind, {})) for kind, ends in graph.items()}
+
+
+def _is_edge_type(key: object) -> bool:
+    return isinstance(key, tuple) and len(key) == 3 and all(isinstance(name, str) for name in key)
+
+
+def _spec(name: str, nodes: NodeParts, edges: EdgeParts, work: Workspace) -> GraphSpec:
+    ends = {kind: _ends(kind, pair) for kind, (pair, _) in edges.items()}
+    node_specs = []
+    for node_type in dict.fromkeys([*nodes, *(kind[side] for kind in edges for side in (0, 2))]):
+        count, data = nodes.get(node_type, (None, {}))
+        features = _features(node_type, data)
+        if count is None:
+            mentions = [
+                pair[side] for kind, pair in ends.items() for side in (0, 1) if kind[2 * side] == node_type
+            ]
+            count = _count(features, mentions, work)
+        node_specs.append(NodeSpec(node_type, count=int(count), features=features))
+    edge_specs = tuple(
+        EdgeSpec(
+            columns_table(f"the edges {kind}", ends[kind], work),
+            (0, 1),
+            kind[0],
+            kind[2],
+            kind[1],
+            features=_features(kind, data),
+        )
+        for kind, (_, data) in edges.items()
+    )
+    return GraphSpec(name, tuple(node_specs), edge_specs)
+
+
+def _ends(kind: EdgeType, pair: Any) -> list[Matrix]:
+    is_pair = hasattr(pair, "__len__") and not isinstance(pair, str) and len(pair) == 2
+    sides = [_matrix(f"the edges {kind}", side) for side in pair] if is_pair else []
+    if not sides or any(
+        side.shape != (len(sides[0]),) or (len(side) and side.dtype.kind not in "iu") for side in sides
+    ):
+        raise InputError(
+            f"The edges {kind} must be (sources, destinations): two equally long arrays of node numbers. "
+            "Transpose an array with one edge in each row. For files, use import_graph."
+        )
+    return sides
+
+
+def _count(features: tuple[Feature, ...], mentions: list[Matrix], work: Workspace) -> int:
+    if features and isinstance(features[0].source, Matrix):
+        return len(features[0].source)
+    return max((int(block.max()) + 1 for side in mentions for block in side.blocks(work)), default=0)
+
+
+def _features(owner: object, data: Mapping[str, Any]) -> tuple[Feature, ...]:
+    return tuple(
+        Feature(str(name), _matrix(f"The feature {name!r} of {owner!r}", data[name])) for name in data
+    )
+
+
+def _matrix(label: str, values: Any) -> Matrix:
+    """Tensors on a GPU and sparse matrices are made plain a block at a time."""
+    if hasattr(values, "tocsr"):
+        rows = values.tocsr()
+        return Matrix(label, rows.shape, rows.dtype, lambda start, stop: rows[start:stop].toarray())
+    if not hasattr(values, "detach") or not values.ndim:
+        return in_memory(label, np.asarray(values))
+    import torch
+
+    tensor = values.detach() if values.layout == torch.strided else values.detach().to_sparse_coo().coalesce()
+
+    def read(start: int, stop: int) -> Array:
+        block = (
+            tensor.narrow_copy(0, start, stop - start).to_dense() if tensor.is_sparse else tensor[start:stop]
+        ).cpu()
+        return np.asarray(
+            block.view(torch.int16).numpy().view(BFLOAT16) if block.dtype == torch.bfloat16 else block.numpy()
+        )
+
+    return Matrix(label, tuple(tensor.shape), read(0, 0).dtype, read)

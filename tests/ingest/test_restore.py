@@ -1,0 +1,118 @@
+import csv
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import graphshuffle
+from graphshuffle import IdMap, InputError, restore
+from graphshuffle.io.dgl_reader import open_tensors
+from tests.ingest.reading import Graph
+
+PARTS, USERS, RELATION = 3, 23, "a/b:edge:item"
+SAFE_USER = "a%2Fb"
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """Users named `0`, `00`, `000`..., in a type whose name DGL cannot hold."""
+    folder = tmp_path_factory.mktemp("job")
+    (folder / "e.csv").write_text("src,dst\n" + "".join(f"{'0' * (n + 1)},i{n % 5}\n" for n in range(USERS)))
+    graphshuffle.import_graph(folder / "e.csv", folder / "graph", node_types=["a/b", "item"])
+    graphshuffle.run(folder / "graph", folder / "out", parts=PARTS, method="random", fsync=False)
+    return folder
+
+
+def originals(job, name=SAFE_USER, file="orig_nids.dgl"):
+    return [open_tensors(str(job / "out" / f"part{part}" / file)).read(name) for part in range(PARTS)]
+
+
+def values_of(ids):
+    return np.float32(ids[:, None] * [1, -0.5])
+
+
+@pytest.mark.parametrize("form", ["whole npy", "npy by part", "uneven parquet", "all types"])
+def test_rows_return_to_original_order(form, job, tmp_path, any_block_size):
+    by_part = [values_of(ids) for ids in originals(job)]
+    assert not np.array_equal(np.concatenate(by_part), values_of(np.arange(USERS)))
+    if form == "all types":
+        pairs = zip(by_part, originals(job, "item"), strict=True)
+        by_part = [np.concatenate([users, values_of(items) + 99]) for users, items in pairs]
+    pieces = {"npy by part": by_part, "uneven parquet": np.array_split(np.concatenate(by_part), 11)}
+    for index, piece in enumerate(pieces.get(form, [np.concatenate(by_part)])):
+        if "parquet" in form:
+            pq.write_table(pa.table({"emb": list(piece)}), tmp_path / f"emb-{index}.parquet")
+        else:
+            np.save(tmp_path / f"emb-{index}.npy", piece)
+    assert restore(job / "out", tmp_path / "emb-*", tmp_path / "t.npy", type="a/b") == USERS
+    np.testing.assert_array_equal(np.load(tmp_path / "t.npy"), values_of(np.arange(USERS)), strict=True)
+
+
+def test_rows_are_keyed_by_raw_id(job, tmp_path, any_block_size):
+    np.save(tmp_path / "emb.npy", values_of(np.concatenate(originals(job))))
+    for target in ("t.parquet", "t.csv"):
+        restore(job / "out", tmp_path / "emb.npy", tmp_path / target, type=SAFE_USER, raw_ids=job / "graph")
+    expected = [{"id": "0" * (n + 1), "value": [n, -n / 2]} for n in range(USERS)]
+    assert pq.read_table(tmp_path / "t.parquet").to_pylist() == expected
+    header, *rows = csv.reader((tmp_path / "t.csv").read_text().splitlines())
+    assert header == ["id", "value_0", "value_1"]
+    assert [{"id": key, "value": list(map(float, rest))} for key, *rest in rows] == expected
+
+
+def test_edge_results_from_tensor_files(job, tmp_path):
+    restore(job / "out", job / "out/part*/orig_eids.dgl", tmp_path / "t.parquet", type=RELATION)
+    assert pq.read_table(tmp_path / "t.parquet").to_pydict() == {
+        "id": [*range(USERS)],
+        "value": [*range(USERS)],
+    }
+
+
+def test_bfloat16_is_widened(job, tmp_path):
+    values = np.float32(np.concatenate(originals(job)))
+    np.save(tmp_path / "emb.npy", (values.view(np.uint32) >> 16).astype(np.uint16).view("V2"))
+    restore(job / "out", tmp_path / "emb.npy", tmp_path / "t.npy", type="a/b")
+    assert np.load(tmp_path / "t.npy").tolist() == list(range(USERS))
+
+
+def test_mistakes_are_refused_and_no_file_is_lost(job, tmp_path, write):
+    np.save(results := tmp_path / "emb.npy", np.zeros(USERS))
+    pq.write_table(pa.table({"nid": range(USERS), "emb": range(USERS)}), tmp_path / "keyed.parquet")
+    for index, ids in enumerate(originals(job)[1:] + originals(job)[:1]):
+        np.save(tmp_path / f"swapped{index}.npy", ids)
+    kept = write("kept.npy", "mine")
+    for change, message in [
+        ({"type": None}, "several node types.*--type"),
+        ({"type": "item"}, "23 rows.*5 nodes"),
+        ({"raw_ids": job / "graph"}, "to hold raw IDs"),
+        ({"target": kept}, "--overwrite"),
+        ({"target": results, "overwrite": True}, "one of the results"),
+        ({"results": write("emb.pt", b"\x80\x02")}, "pickles"),
+        ({"results": tmp_path / "keyed.parquet"}, "'nid'.*--name"),
+        ({"results": tmp_path / "swapped*"}, "another order"),
+        ({"out": job / "graph"}, "does not describe parts"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            restore(
+                **{"out": job / "out", "results": results, "target": tmp_path / "t.npy", "type": "a/b"}
+                | change
+            )
+    assert kept.read_text() == "mine" and not list(tmp_path.glob(".*")) and not (tmp_path / "t.npy").exists()
+
+
+def test_ids_translate_in_both_directions(job):
+    ids, original = IdMap(job / "out", "a/b", raw_ids=job / "graph"), np.concatenate(originals(job))
+    asked = np.array([[5, 0], [22, 5]])
+    assert (ids.to_original(asked) == original[asked]).all()
+    assert (ids.from_original(original[asked]) == asked).all()
+    raw = np.array(Graph(job / "graph").raw_ids(SAFE_USER))[original[asked]]
+    assert ids.to_raw(asked).tolist() == raw.tolist() and (ids.from_raw(raw) == asked).all()
+    assert ids.from_raw([0]) == ids.from_original([0]) and ids.to_raw([]).shape == (0,)
+    for call, wrong in (
+        (ids.to_original, [-1]),
+        (ids.from_original, [USERS]),
+        (ids.to_raw, [0.5]),
+        (ids.from_raw, ["x"]),
+    ):
+        with pytest.raises(InputError):
+            call(wrong)
