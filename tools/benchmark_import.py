@@ -44,9 +44,7 @@ def write_edge_list(path: Path, edges: int, nodes: int) -> None:
         for start, stop in spans(0, edges, 10**6):
             sources = random.integers(0, nodes, stop - start)
             destinations = (nodes * random.random(stop - start) ** 3).astype(np.int64)
-            csv.write_csv(
-                pa.table({"src": names.take(sources), "dst": names.take(destinations)}), file, options
-            )
+            csv.write_csv(pa.table({"src": names.take(sources), "dst": names.take(destinations)}), file, options)
     path.with_suffix(".tmp").rename(path)
 
 
@@ -54,9 +52,7 @@ def measure(name: str, *arguments: object) -> tuple[float, int, str]:
     """Seconds, peak resident bytes and standard output."""
     os.sync()
     started = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True
-    ) as process:
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
     seconds, peak_bytes = (

@@ -23,9 +23,7 @@ import graphshuffle
 
 PIECES = [
     *(bytes([byte]) for byte in b"\0\t\n\r \"#%',-.019:;[]eE{|}\xef\xff"),
-    *b'\xef\xbb\xbf \xff\xfe \r\n "" nan null true 1e999 -1 1,5 0x1 ../ 99999999999999999999 \xc2\xb2'.split(
-        b" "
-    ),
+    *b'\xef\xbb\xbf \xff\xfe \r\n "" nan null true 1e999 -1 1,5 0x1 ../ 99999999999999999999 \xc2\xb2'.split(b" "),
 ]
 DESCRIPTION = """
 [[nodes]]
@@ -87,9 +85,7 @@ MAX_NODES = 10_000  # A damaged count can be sound, and only ask for a lot of wo
 def damage(content: bytes, chance: random.Random) -> bytes:
     for _ in range(chance.randint(1, 3)):
         at, other = (chance.randint(0, len(content)) for _ in range(2))
-        inserted = chance.choice(
-            [b"", chance.choice(PIECES), chance.choice(PIECES), content[other : other + 6]]
-        )
+        inserted = chance.choice([b"", chance.choice(PIECES), chance.choice(PIECES), content[other : other + 6]])
         content = content[:at] + inserted + content[at + chance.choice([0, 0, 1, 1, 3, 1000]) :]
     if chance.random() < 0.05:
         return gzip.compress(content, mtime=0)[: chance.choice([None, -3, 12])]
@@ -107,8 +103,8 @@ def attempt(source: Path, scratch: Path) -> str:
         return "refused"
     if is_chunked:
         graphshuffle.verify(source, scratch / "out")
-    elif sum(imported.nodes.values()) < MAX_NODES:
-        graphshuffle.run(imported.path, scratch / "out", parts=2, method="random", fsync=False)
+    elif (nodes := sum(imported.nodes.values())) < MAX_NODES:
+        graphshuffle.run(imported.path, scratch / "out", parts=min(2, nodes), method="random", fsync=False)
         graphshuffle.verify(imported.path, scratch / "out")
     return "accepted"
 
@@ -139,9 +135,7 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, help="a folder for the inputs of failed cases")
     options = parser.parse_args()
     # numba's cache ignores this setting, so checked kernels need a cache of their own.
-    os.environ.update(
-        NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(Path(__file__).parent / "__pycache__" / "checked")
-    )
+    os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(Path(__file__).parent / "__pycache__" / "checked"))
     outcomes: Counter[str] = Counter()
     deadline = time.monotonic() + options.seconds
     while not outcomes or time.monotonic() < deadline:

@@ -20,35 +20,25 @@ def import_(
         Argument(metavar="SOURCE", help="An edge list or a quoted glob, a description file, or a dataset."),
     ],
     folder: Annotated[str, Argument(metavar="DIR", help="The folder for the chunked graph.")],
-    format: Annotated[
-        str, _text("F", "edges, triples, description, matrix-market, metis, ogb or tu.")
-    ] = "auto",
+    format: Annotated[str, _text("F", "edges, triples, description, matrix-market, metis, ogb or tu.")] = "auto",
     columns: Annotated[
         str | None,
         _text("LIST", "source,destination or source,relation,destination: names, or positions from 0."),
     ] = None,
-    node_types: Annotated[
-        str | None, _text("A,B", "The types of an edge list's sources and destinations.")
-    ] = None,
+    node_types: Annotated[str | None, _text("A,B", "The types of an edge list's sources and destinations.")] = None,
     reverse: Annotated[bool, Option("--reverse", help="Add each edge's reverse.")] = False,
     drop_loops: Annotated[bool, Option("--drop-loops", help="Drop edges from a node to itself.")] = False,
     drop_repeats: Annotated[bool, Option("--drop-repeats", help="Keep the first of equal edges.")] = False,
-    repeated_nodes: Annotated[
-        str, _text("WHAT", "Keys listed twice: refuse (the default) or first.")
-    ] = "refuse",
+    repeated_nodes: Annotated[str, _text("WHAT", "Keys listed twice: refuse (the default) or first.")] = "refuse",
     unknown_nodes: Annotated[
         str, _text("WHAT", "Edges to unlisted nodes: refuse (the default), add or drop.")
     ] = "refuse",
-    fill: Annotated[
-        float | None, _text("NUMBER", "The value of empty feature cells, such as 0 or nan.")
-    ] = None,
+    fill: Annotated[float | None, _text("NUMBER", "The value of empty feature cells, such as 0 or nan.")] = None,
     separator: Annotated[str | None, _text("C", "One character, tab or space.")] = None,
     header: Annotated[bool | None, Option("--header/--no-header", help="Whether columns have names.")] = None,
     comment: Annotated[str | None, _text("C", "The character that starts a comment line, or none.")] = None,
     decimal: Annotated[str | None, _text("C", "The mark before decimals: . or ,")] = None,
-    encoding: Annotated[
-        str | None, _text("NAME", "For text that is not UTF-8 and has no byte-order mark.")
-    ] = None,
+    encoding: Annotated[str | None, _text("NAME", "For text that is not UTF-8 and has no byte-order mark.")] = None,
     memory: Annotated[str | None, _text("SIZE", "The whole resident size, such as 2GB.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the import that DIR holds.")] = False,
 ) -> None:

@@ -13,18 +13,10 @@ def restore(
         str, Argument(metavar="RESULTS", help="Rows in shuffled order: a file, a folder or a quoted glob.")
     ],
     target: Annotated[str, Argument(metavar="TARGET", help="The .npy, .parquet or .csv file to write.")],
-    type: Annotated[
-        str | None, Option(metavar="T", help="The node or edge type, if there are several.")
-    ] = None,
-    name: Annotated[
-        str | None, Option(metavar="N", help="The tensor or column, if the files hold several.")
-    ] = None,
-    raw_ids: Annotated[
-        str | None, Option(metavar="DIR", help="Key rows by raw ID, from this import.")
-    ] = None,
-    memory: Annotated[
-        str | None, Option(metavar="SIZE", help="The whole resident size, such as 2GB.")
-    ] = None,
+    type: Annotated[str | None, Option(metavar="T", help="The node or edge type, if there are several.")] = None,
+    name: Annotated[str | None, Option(metavar="N", help="The tensor or column, if the files hold several.")] = None,
+    raw_ids: Annotated[str | None, Option(metavar="DIR", help="Key rows by raw ID, from this import.")] = None,
+    memory: Annotated[str | None, Option(metavar="SIZE", help="The whole resident size, such as 2GB.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace TARGET.")] = False,
 ) -> None:
     """Put embeddings or predictions back in original order, or under their raw IDs."""

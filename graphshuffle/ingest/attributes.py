@@ -23,9 +23,7 @@ class AttributeReader:
         self._owner, self._fill, self._work = owner, fill, work
         table, split = owner.table, owner.split
         inline = [feature for feature in owner.features if feature.source is None]
-        self._collectors = {
-            feature.name: collector(feature, table, fill, work) for feature in inline if table
-        }
+        self._collectors = {feature.name: collector(feature, table, fill, work) for feature in inline if table}
         self.columns = [column for feature in inline for column in feature.columns]
         self._words = None
         if table and split and split.column is not None:
@@ -54,9 +52,7 @@ class AttributeReader:
             label = next((values for values in found.values() if values.is_label), None)
             masks = split_masks(self._owner.split, rows, self._words, label, self._work)
             for name in masks.keys() & found.keys():
-                raise InputError(
-                    f"{owner_title}: the split gives {name!r}, which is a feature too. Keep one."
-                )
+                raise InputError(f"{owner_title}: the split gives {name!r}, which is a feature too. Keep one.")
             found |= masks
         return found
 
@@ -74,9 +70,7 @@ def selected(file: RowFile, keep: RowFile, work: Workspace) -> RowFile:
 
 
 def selected_attributes(attributes: Attributes, keep: RowFile, work: Workspace) -> Attributes:
-    return {
-        name: replace(values, file=selected(values.file, keep, work)) for name, values in attributes.items()
-    }
+    return {name: replace(values, file=selected(values.file, keep, work)) for name, values in attributes.items()}
 
 
 def pad_attributes(attributes: Attributes, rows: int, fill: float | None, work: Workspace) -> Sequence[str]:

@@ -81,9 +81,7 @@ class ChunkedWriter:
 
     def _add_type(self, kind: str, name: str, count: int, attributes: Attributes) -> None:
         if name in self.counts[kind]:
-            raise InputError(
-                f"There are two {kind} types named {name!r}. Rename one, or leave out --reverse."
-            )
+            raise InputError(f"There are two {kind} types named {name!r}. Rename one, or leave out --reverse.")
         section = f"{kind}_data"
         self._sections[section][name] = {}
         for index, (feature, values) in enumerate(attributes.items()):

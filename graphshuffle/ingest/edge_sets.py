@@ -87,9 +87,7 @@ def _merge_equal_types(sets: Iterable[EdgeSet], work: Workspace) -> list[EdgeSet
 
 
 def _signature(edges: EdgeSet) -> object:
-    features = {
-        name: (each.file.dtype, each.file.row_shape, each.classes) for name, each in edges.attributes.items()
-    }
+    features = {name: (each.file.dtype, each.file.row_shape, each.classes) for name, each in edges.attributes.items()}
     return features, edges.reverse_relation
 
 
@@ -102,9 +100,7 @@ def _is_first(edges: EdgeSet, work: Workspace) -> RowFile:
     """An edge's bytes serve as its key."""
     numbering, width = Numbering(work), edges.ends.row_bytes
     blocks = [
-        numbering.store(
-            strings_from(np.arange(len(block) + 1, dtype=np.int32) * np.int32(width), as_bytes(block))
-        )
+        numbering.store(strings_from(np.arange(len(block) + 1, dtype=np.int32) * np.int32(width), as_bytes(block)))
         for block in edges.ends.blocks(work.block_rows(_EDGE_BYTES))
     ]
     for _ in numbering.number(blocks):

@@ -82,18 +82,13 @@ class EdgeTable:
                 "Check the order of --columns: source, relation, destination."
             )
         position = {name: index for index, name in enumerate(names)}
-        edges.attributes[_RELATION] = Values(
-            found.decode(np.array([position[text] for text in found.texts], np.int16))
-        )
+        edges.attributes[_RELATION] = Values(found.decode(np.array([position[text] for text in found.texts], np.int16)))
         return names
 
     def _by_relation(self, edges: EdgeSet, names: list[str]) -> list[EdgeSet]:
         codes = edges.attributes.pop(_RELATION).file
         ends = _scatter(edges.ends, codes, len(names), self._work)
-        files = {
-            name: _scatter(each.file, codes, len(names), self._work)
-            for name, each in edges.attributes.items()
-        }
+        files = {name: _scatter(each.file, codes, len(names), self._work) for name, each in edges.attributes.items()}
         return [
             EdgeSet(
                 (edges.type[0], relation, edges.type[2]),

@@ -40,14 +40,10 @@ class LabelCollector:
         values, classes = label_values(self._found, self._table.decimal)
         if "" in self._found.texts:
             mark = "NaN" if values.dtype.kind == "f" else -1
-            self._work.note(
-                f"{self._table.label}: empty cells of the label {self._feature.name!r} became {mark}"
-            )
+            self._work.note(f"{self._table.label}: empty cells of the label {self._feature.name!r} became {mark}")
         if classes:
             listed = ", ".join(map(shown, classes[:10])) + (", ..." if len(classes) > 10 else "")
-            self._work.note(
-                f"The label {self._feature.name!r} has {len(classes):,} classes, from 0: {listed}"
-            )
+            self._work.note(f"The label {self._feature.name!r} has {len(classes):,} classes, from 0: {listed}")
         if self._feature.dtype:
             values = narrow(values, self._feature.dtype, self._found.places.__getitem__)
         return Values(self._found.decode(values), True, tuple(classes))
@@ -64,9 +60,7 @@ class NumberCollector:
     def add(self, block: Block) -> None:
         sides = block.cells(self._feature.columns)
         if self._feature.inner_separator:
-            sides = [
-                self._split_cells(side) for column in self._feature.columns for side in block.cells([column])
-            ]
+            sides = [self._split_cells(side) for column in self._feature.columns for side in block.cells([column])]
         dtype = self._file.dtype if self._file else self._feature.dtype or _natural_dtype(sides)
         parts, column = [], 0
         for cells in sides:
@@ -77,9 +71,7 @@ class NumberCollector:
             is_scalar = values.shape[1] == 1 and not (self._feature.is_vector or self._widths)
             self._file = RowFile(self._work.new_path(), dtype, () if is_scalar else values.shape[1:])
         if values.shape[1] * dtype.itemsize != self._file.row_bytes:
-            raise InputError(
-                f"{block.place(0)}: the rows of {self._feature.name!r} change their length here."
-            )
+            raise InputError(f"{block.place(0)}: the rows of {self._feature.name!r} change their length here.")
         self._file.append(values)
 
     def finish(self) -> Values:
@@ -143,9 +135,7 @@ class NumberCollector:
                 refuse_rounded_integers(text, values, locate)
             return values, empty
         if not _is_numeric(cells.type):
-            raise InputError(
-                f"{locate(0)}: holds {shown(cells.type)}; a feature needs numbers or lists of them."
-            )
+            raise InputError(f"{locate(0)}: holds {shown(cells.type)}; a feature needs numbers or lists of them.")
         zero = pa.array(np.zeros(1, cells.type.to_pandas_dtype()))[0]
         return to_numpy(cells.fill_null(zero) if cells.null_count else cells), to_numpy(cells.is_null())
 
@@ -188,9 +178,7 @@ def read_apart(feature: Feature, source: Matrix | Table, fill: float | None, wor
             gatherer.add(block)
         return gatherer.finish()
     if stored_dtype(source.dtype) is None:
-        raise InputError(
-            f"{source.label} holds {source.dtype}, which DGL cannot store. Use numbers or bools."
-        )
+        raise InputError(f"{source.label} holds {source.dtype}, which DGL cannot store. Use numbers or bools.")
     file = RowFile(work.new_path(), feature.dtype or source.dtype, source.shape[1:])
     file.extend(_narrowed(source, file, work))
     return Values(file, feature.is_label, feature.classes)

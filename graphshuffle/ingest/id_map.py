@@ -25,9 +25,7 @@ class IdMap:
 
     def __init__(self, out: PathLike, type: str | None = None, raw_ids: PathLike | None = None) -> None:
         self._type = shuffled = open_type(location(out), type)
-        blocks = [
-            block for part in range(len(shuffled.ranges)) for block in shuffled.original_ids(part, _BLOCK)
-        ]
+        blocks = [block for part in range(len(shuffled.ranges)) for block in shuffled.original_ids(part, _BLOCK)]
         self._original = np.concatenate([np.empty(0, np.int64), *blocks])
         self._shuffled = _inverse(self._original, shuffled.damaged())
         self._raw = None
@@ -72,9 +70,7 @@ class IdMap:
     def _checked(self, values: Any) -> Array:
         ids = np.asarray(values.cpu() if hasattr(values, "cpu") else values)
         if ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self)):
-            raise InputError(
-                f"There are {self._type.title}, so IDs are whole numbers from 0 to {len(self) - 1}."
-            )
+            raise InputError(f"There are {self._type.title}, so IDs are whole numbers from 0 to {len(self) - 1}.")
         return ids.astype(np.int64, copy=False)
 
 

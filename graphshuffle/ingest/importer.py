@@ -47,7 +47,5 @@ def import_graph(
     check_choice("--format", format, Format)
     dialect = Dialect(separator, header, comment, decimal, encoding)
     policy = Policy(reverse, drop_loops, drop_repeats, repeated_nodes, unknown_nodes, fill)
-    describe = partial(
-        read_source, local_path(source), format, Roles(tuple(columns), tuple(node_types)), dialect
-    )
+    describe = partial(read_source, local_path(source), format, Roles(tuple(columns), tuple(node_types)), dialect)
     return write_graph(describe, local_path(folder), policy, budgeted(memory), overwrite, on_note)

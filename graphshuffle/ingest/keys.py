@@ -15,9 +15,7 @@ def read_keys(table: Table, block: Block, columns: Sequence[int]) -> pa.Array:
     sides = [as_text(cells, table, block) for cells in block.cells(columns)]
     keys = sides[0]
     if len(sides) > 1:
-        keys = pa.concat_arrays(sides).take(
-            np.arange(len(sides) * block.rows).reshape(len(sides), -1).T.ravel()
-        )
+        keys = pa.concat_arrays(sides).take(np.arange(len(sides) * block.rows).reshape(len(sides), -1).T.ravel())
     empty = np.flatnonzero(np.diff(string_buffers(keys)[0]) == 0)
     if len(empty):
         row, side = divmod(int(empty[0]), len(columns))
@@ -35,9 +33,7 @@ def as_text(cells: pa.Array, table: Table, block: Block) -> pa.Array:
     try:
         text = cells.cast(pa.string())
     except pa.ArrowException:
-        raise InputError(
-            f"{table.label}: {cells.type} values cannot name anything. Use text or integers."
-        ) from None
+        raise InputError(f"{table.label}: {cells.type} values cannot name anything. Use text or integers.") from None
     return text.fill_null("") if text.null_count else text
 
 

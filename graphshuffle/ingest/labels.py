@@ -34,9 +34,7 @@ class Categories:
     def add(self, block: Block) -> None:
         (cells,) = block.cells([self._column])
         is_float = pa.types.is_floating(cells.type)
-        encoded = pc.dictionary_encode(
-            as_text(cells.cast(pa.string()) if is_float else cells, self._table, block)
-        )
+        encoded = pc.dictionary_encode(as_text(cells.cast(pa.string()) if is_float else cells, self._table, block))
         indices, texts = to_numpy(encoded.indices), encoded.dictionary.to_pylist()
         first_rows = np.searchsorted(np.maximum.accumulate(indices), np.arange(len(texts)))
         for text, row in zip(texts, first_rows.tolist(), strict=True):
@@ -63,9 +61,7 @@ def label_values(found: Categories, decimal: str | None) -> tuple[Array, list[st
         value_of = {text: int(text.partition(".")[0]) for text in present}
         return np.array([value_of.get(text, NO_LABEL) for text in texts], np.int64), []
     if all(map(is_number, present)) and not all(text.isdigit() for text in present):
-        values, empty = NumberReader(decimal).read(
-            pa.array(texts), np.dtype(np.float32), found.places.__getitem__
-        )
+        values, empty = NumberReader(decimal).read(pa.array(texts), np.dtype(np.float32), found.places.__getitem__)
         return np.where(empty, np.nan, values).astype(np.float32), []
     classes = sorted(filter(None, texts))  # Among names, `NA` and `none` are names too.
     value_of = {text: value for value, text in enumerate(classes)}

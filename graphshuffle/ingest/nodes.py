@@ -114,9 +114,7 @@ class KeyedNodes:
     def number(self) -> Iterator[pa.Array]:
         """Yields the raw IDs in order of original ID."""
         if not self.spec.table and self._whole.are_all:
-            self._listed = [
-                self._numbering.store(pa.array(each).cast(pa.string())) for each in self._ascending()
-            ]
+            self._listed = [self._numbering.store(pa.array(each).cast(pa.string())) for each in self._ascending()]
         unknown, listed_count = Tally(), 0
         for index, keys in enumerate(self._numbering.number(self._listed + self._mentioned)):
             if index < len(self._listed) or not self.spec.table:
@@ -141,9 +139,7 @@ class KeyedNodes:
             reader.add(block)
             self._rows += block.rows
         if last_key.casefold().rstrip(":") in ("total", "totals", "grand total", "sum"):
-            self._work.note(
-                f"{table.label}: the last row became the node {last_key!r}. Remove it if it is a sum"
-            )
+            self._work.note(f"{table.label}: the last row became the node {last_key!r}. Remove it if it is a sum")
         self.attributes = reader.finish(self._rows, table.label)
 
     def _ascending(self) -> Iterable[Array]:
@@ -151,9 +147,7 @@ class KeyedNodes:
         if stated is None or not self._whole.stop <= stated <= whole_numbers.LIMIT:
             return self._whole.ascending(step)
         if isolated := stated - sum(map(len, self._whole.ascending(step))):
-            self._work.note(
-                f"The file states {stated:,} nodes, so {isolated:,} that are in no edge were added"
-            )
+            self._work.note(f"The file states {stated:,} nodes, so {isolated:,} that are in no edge were added")
         return (np.arange(start, stop) for start, stop in spans(0, stated, step))
 
     def _settle_repeats(self, table: Table, key: int, distinct: int) -> None:
@@ -173,21 +167,15 @@ class KeyedNodes:
     def _settle_unknown(self, table: Table, unknown: Tally, listed_count: int) -> None:
         if not unknown.count or self._policy.unknown_nodes == "drop":
             return
-        nodes = (
-            f"{counted(unknown.count, 'node')} of type {self.spec.type!r} that {table.label} does not list"
-        )
+        nodes = f"{counted(unknown.count, 'node')} of type {self.spec.type!r} that {table.label} does not list"
         if self._policy.unknown_nodes == "refuse":
-            mentions = sum(
-                np.count_nonzero(self._numbering.ids(each) >= listed_count) for each in self._mentioned
-            )
+            mentions = sum(np.count_nonzero(self._numbering.ids(each) >= listed_count) for each in self._mentioned)
             raise InputError(
                 f"Edges name {nodes}, {counted(int(mentions), 'time')} in all: {unknown}. "
                 "Mend the tables, or pass --unknown-nodes add or --unknown-nodes drop."
             )
         if unfilled := pad_attributes(self.attributes, self.count, self._policy.fill, self._work):
-            raise InputError(
-                f"Edges name {nodes}, so they have no {unfilled[0]!r}. Pass --fill 0 or --fill nan."
-            )
+            raise InputError(f"Edges name {nodes}, so they have no {unfilled[0]!r}. Pass --fill 0 or --fill nan.")
         self._work.note(f"Added {nodes}: {unknown}")
 
 
@@ -207,8 +195,4 @@ Nodes = NumberedNodes | KeyedNodes
 
 
 def read_nodes(spec: NodeSpec, policy: Policy, work: Workspace) -> Nodes:
-    return (
-        KeyedNodes(spec, policy, work)
-        if spec.count is None
-        else NumberedNodes(spec, spec.count, policy, work)
-    )
+    return KeyedNodes(spec, policy, work) if spec.count is None else NumberedNodes(spec, spec.count, policy, work)

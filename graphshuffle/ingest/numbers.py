@@ -58,18 +58,11 @@ class NumberReader:
         text = pc.if_else(pc.is_in(text, pa.array(EMPTY_WORDS)), None, text)
         for word, digit in (("true", "1"), ("false", "0")):
             text = pc.if_else(pc.equal(text, word), digit, text)
-        fits = {
-            mark: to_numpy(pc.match_substring_regex(text, _number_pattern(mark)).fill_null(True))
-            for mark in ".,"
-        }
+        fits = {mark: to_numpy(pc.match_substring_regex(text, _number_pattern(mark)).fill_null(True)) for mark in ".,"}
         self._decimal = self._decimal or _settle_decimal(text, fits, locate)
         decimal = self._decimal or "."
         for index in np.flatnonzero(~fits[decimal])[:1]:
-            hint = (
-                f" with the decimal mark {decimal!r} (see --decimal)"
-                if fits[_GROUP_MARK[decimal]][index]
-                else ""
-            )
+            hint = f" with the decimal mark {decimal!r} (see --decimal)" if fits[_GROUP_MARK[decimal]][index] else ""
             raise InputError(
                 f"{locate(index)}: {shown(cells[index])} is not a number{hint}. Mend the cell or, "
                 "if the column holds names, list it under labels."

@@ -54,12 +54,8 @@ def save_graph(
         if not any(hasattr(graph, mark) for mark in ("canonical_etypes", "edge_stores")):
             return _spec(name, *_plain_parts(graph, num_nodes, node_data or {}, edge_data or {}), work)
         if not (num_nodes is None and node_data is None and edge_data is None):
-            raise InputError(
-                "num_nodes, node_data and edge_data go with plain arrays. Put them in the graph."
-            )
-        return _spec(
-            name, *(_pyg_parts(graph, work) if hasattr(graph, "edge_stores") else _dgl_parts(graph)), work
-        )
+            raise InputError("num_nodes, node_data and edge_data go with plain arrays. Put them in the graph.")
+        return _spec(name, *(_pyg_parts(graph, work) if hasattr(graph, "edge_stores") else _dgl_parts(graph)), work)
 
     return write_graph(describe, local_path(folder), Policy(), budgeted(None), overwrite)
 
@@ -79,9 +75,7 @@ def partition_graph(
     if beside:  # The system's temporary folder is often small, or in memory.
         Path(beside).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".graphshuffle-", dir=beside) as folder:
-        saved = save_graph(
-            graph, folder, num_nodes=num_nodes, node_data=node_data, edge_data=edge_data, name=name
-        )
+        saved = save_graph(graph, folder, num_nodes=num_nodes, node_data=node_data, edge_data=edge_data, name=name)
         for note in saved.notes:
             warnings.warn(note, stacklevel=2)
         return run(folder, out, **options)
@@ -90,10 +84,7 @@ def partition_graph(
 def _dgl_parts(graph: Any) -> tuple[NodeParts, EdgeParts]:
     nodes: NodeParts = {kind: (graph.num_nodes(kind), graph.nodes[kind].data) for kind in graph.ntypes}
     listed = graph.formats("coo")  # Only this format gives edges in the order of their IDs.
-    edges = {
-        kind: (listed.edges(order="eid", etype=kind), graph.edges[kind].data)
-        for kind in graph.canonical_etypes
-    }
+    edges = {kind: (listed.edges(order="eid", etype=kind), graph.edges[kind].data) for kind in graph.canonical_etypes}
     return nodes, edges
 
 
@@ -118,7 +109,7 @@ def _pyg_parts(graph: Any, work: Workspace) -> tuple[NodeParts, EdgeParts]:
     nodes: NodeParts = {
         kind: (store.num_nodes, tensors(store, store.is_node_attr)) for kind, store in node_stores.items()
     }
-    edges = {
+    edges: EdgeParts = {
         kind: (store.edge_index, tensors(store, store.is_edge_attr)) for kind, store in edge_stores.items()
     }
     if left := [key for store in graph.stores for key in store if (id(store), key) not in used]:
@@ -131,9 +122,7 @@ def _plain_parts(
 ) -> tuple[NodeParts, EdgeParts]:
     if not isinstance(graph, Mapping):
         return {DEFAULT_NODE_TYPE: (counts, node_data)}, {_ONLY_EDGE_TYPE: (graph, edge_data)}
-    by_type = all(
-        isinstance(each, Mapping) for each in (counts or {}, *node_data.values(), *edge_data.values())
-    )
+    by_type = all(isinstance(each, Mapping) for each in (counts or {}, *node_data.values(), *edge_data.values()))
     if not by_type or not edge_data.keys() <= graph.keys() or not all(map(_is_edge_type, graph)):
         raise InputError(
             "With several types, key the edges and edge_data by (source type, relation, destination type), "
@@ -155,9 +144,7 @@ def _spec(name: str, nodes: NodeParts, edges: EdgeParts, work: Workspace) -> Gra
         count, data = nodes.get(node_type, (None, {}))
         features = _features(node_type, data)
         if count is None:
-            mentions = [
-                pair[side] for kind, pair in ends.items() for side in (0, 1) if kind[2 * side] == node_type
-            ]
+            mentions = [pair[side] for kind, pair in ends.items() for side in (0, 1) if kind[2 * side] == node_type]
             count = _count(features, mentions, work)
         node_specs.append(NodeSpec(node_type, count=int(count), features=features))
     edge_specs = tuple(
@@ -194,9 +181,7 @@ def _count(features: tuple[Feature, ...], mentions: list[Matrix], work: Workspac
 
 
 def _features(owner: object, data: Mapping[str, Any]) -> tuple[Feature, ...]:
-    return tuple(
-        Feature(str(name), _matrix(f"The feature {name!r} of {owner!r}", data[name])) for name in data
-    )
+    return tuple(Feature(str(name), _matrix(f"The feature {name!r} of {owner!r}", data[name])) for name in data)
 
 
 def _matrix(label: str, values: Any) -> Matrix:

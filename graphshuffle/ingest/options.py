@@ -59,9 +59,7 @@ class Roles:
 
     def __post_init__(self) -> None:
         if len(self.node_types) not in (0, 2) or not all(self.node_types):
-            raise InputError(
-                "--node-types: give the source's and the destination's type, such as user,movie."
-            )
+            raise InputError("--node-types: give the source's and the destination's type, such as user,movie.")
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,10 @@ def _convert(spec: GraphSpec, folder: Path, policy: Policy, work: Workspace) -> 
     for name, of_type in nodes.items():
         writer.write_raw_ids(node_names[name], of_type.number())
         writer.add_nodes(node_names[name], of_type.count, of_type.attributes)
+    if not any(writer.counts["node"].values()):
+        raise InputError(
+            f"{spec.edges[0].table.label if spec.edges else 'The graph'} has no rows, so there are no nodes."
+        )
     sets = apply_policy((edges for table in tables for edges in table.edge_sets()), policy, work)
     for edges in sets:
         source, relation, destination = edges.type
@@ -103,9 +107,7 @@ def _locked(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(
-                f"Another import is writing to {folder}. Wait, or choose another folder."
-            ) from None
+            raise InputError(f"Another import is writing to {folder}. Wait, or choose another folder.") from None
         except OSError:
             pass  # Some network file systems have no locks.
         yield

@@ -63,9 +63,7 @@ def restore(
 def _check_target(path: Path, inputs: list[Path], has_raw_ids: bool, overwrite: bool) -> None:
     allowed = (".parquet", ".csv") if has_raw_ids else (".npy", ".parquet", ".csv")
     if path.suffix.lower() not in allowed:
-        raise InputError(
-            f"{path}: the name must end in {' or '.join(allowed)}{' to hold raw IDs' * has_raw_ids}."
-        )
+        raise InputError(f"{path}: the name must end in {' or '.join(allowed)}{' to hold raw IDs' * has_raw_ids}.")
     if not inputs:
         raise InputError("No results were given.")
     if path.is_dir() or (path.exists() and any(map(path.samefile, inputs))):
@@ -74,9 +72,7 @@ def _check_target(path: Path, inputs: list[Path], has_raw_ids: bool, overwrite: 
         raise InputError(f"{path} exists. Pass --overwrite, or choose another name.")
 
 
-def _in_original_order(
-    results: Matrix, starts: list[int], shuffled: ShuffledType, work: Workspace
-) -> RowFile:
+def _in_original_order(results: Matrix, starts: list[int], shuffled: ShuffledType, work: Workspace) -> RowFile:
     """Deal the rows into windows of original IDs that fit in memory, then put each window in order."""
     rows, ids = RowFile(work.new_path(), results.dtype, results.shape[1:]), RowFile(work.new_path(), np.int64)
     rows.rows = shuffled.count

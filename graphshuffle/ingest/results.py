@@ -30,9 +30,7 @@ def open_results(
     pieces = [_open_file(path, name, shuffled, work) for path in paths]
     sizes = [len(piece) for piece in pieces]
     if sizes != shuffled.part_sizes and sorted(sizes) == sorted(shuffled.part_sizes):
-        raise InputError(
-            f"The files have the parts' sizes in another order. Name them by part: {paths[0]} came first."
-        )
+        raise InputError(f"The files have the parts' sizes in another order. Name them by part: {paths[0]} came first.")
     rows = joined([piece for piece in pieces if len(piece)] or pieces[:1])
     if rows.dtype.kind not in "biuf" and rows.dtype != BFLOAT16:
         raise InputError(f"{rows.label} holds {rows.dtype}; expected numbers.")
@@ -70,9 +68,7 @@ def _tensor(path: Path, name: str | None, shuffled: ShuffledType) -> Matrix:
     if key is None:
         raise InputError(f"{path} holds {', '.join(file.slots) or 'nothing'}. Choose a tensor with --name.")
     dtype, shape = file.slots[key].tensor
-    return Matrix(
-        str(path), shape, dtype, lambda start, stop: next(file.blocks(key, stop - start, start, stop))
-    )
+    return Matrix(str(path), shape, dtype, lambda start, stop: next(file.blocks(key, stop - start, start, stop)))
 
 
 def _parquet(path: Path, name: str | None, work: Workspace) -> Matrix:

@@ -57,9 +57,7 @@ class ShuffledType:
             yield block
 
     def damaged(self) -> InputError:
-        return InputError(
-            f"{self.out}: the original IDs of the {self.title} are damaged. Run `graphshuffle verify`."
-        )
+        return InputError(f"{self.out}: the original IDs of the {self.title} are damaged. Run `graphshuffle verify`.")
 
 
 def open_type(out: str, name: str | None) -> ShuffledType:
@@ -68,16 +66,11 @@ def open_type(out: str, name: str | None) -> ShuffledType:
     metadata = read_json(path, MAX_DOCUMENT_BYTES)
     try:
         nodes, edges = (
-            {
-                kind: [(int(start), int(stop)) for start, stop in ranges]
-                for kind, ranges in metadata[key].items()
-            }
+            {kind: [(int(start), int(stop)) for start, stop in ranges] for kind, ranges in metadata[key].items()}
             for key in ("node_map", "edge_map")
         )
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise InputError(
-            f"{path} does not describe parts. Give the folder that `graphshuffle run` wrote."
-        ) from None
+        raise InputError(f"{path} does not describe parts. Give the folder that `graphshuffle run` wrote.") from None
     if name is None and len(nodes) == 1:
         (name,) = nodes
     known = {unquote(kind): kind for kind in [*edges, *nodes]} | {kind: kind for kind in [*edges, *nodes]}
@@ -107,9 +100,7 @@ def mapping_files(folder: Path, shuffled: ShuffledType) -> list[Path]:
             raise InputError(f"{path} is not an ID mapping: it lacks the columns orig and new.")
         rows += footer.num_rows
     if rows != shuffled.count:
-        raise InputError(
-            f"{place} has {rows:,} raw IDs, but there are {shuffled.title}. It is of another graph."
-        )
+        raise InputError(f"{place} has {rows:,} raw IDs, but there are {shuffled.title}. It is of another graph.")
     return found
 
 

@@ -39,9 +39,7 @@ def _choices(split: Split, rows: int, words: Categories | None, label: Values | 
     if words:
         return words.decode(_meanings(words)).blocks(_DRAW_ROWS)
     if split.whole:
-        return (
-            np.full(stop - start, SPLITS.index(split.whole)) for start, stop in spans(0, rows, _DRAW_ROWS)
-        )
+        return (np.full(stop - start, SPLITS.index(split.whole)) for start, stop in spans(0, rows, _DRAW_ROWS))
     return _draw(split, rows, label)
 
 
@@ -49,9 +47,7 @@ def _meanings(words: Categories) -> Array:
     meanings = [_UNUSED if text.lower() in ("", "none") else split_index(text) for text in words.texts]
     if None in meanings:
         code = meanings.index(None)
-        raise InputError(
-            f"{words.places[code]}: {shown(words.texts[code])} is not train, val, test or empty."
-        )
+        raise InputError(f"{words.places[code]}: {shown(words.texts[code])} is not train, val, test or empty.")
     return np.array(meanings, np.int8)
 
 
@@ -64,9 +60,7 @@ def _draw(split: Split, rows: int, label: Values | None) -> Iterator[Array]:
         eligible = np.ones(stop - start, bool)
         if label:
             step = max(1, 8 * _DRAW_ROWS // max(1, label.file.row_bytes))
-            eligible = np.concatenate(
-                [is_labelled(label.file.read(*each)) for each in spans(start, stop, step)]
-            )
+            eligible = np.concatenate([is_labelled(label.file.read(*each)) for each in spans(start, stop, step)])
         count = int(eligible.sum())
         total += count
         owed = np.append(np.rint(bounds * total).astype(np.int64) - np.cumsum(dealt)[:-1], count)

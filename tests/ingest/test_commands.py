@@ -17,8 +17,6 @@ def test_from_an_edge_list_to_parts_and_back(write, tmp_path, monkeypatch):
     ):
         outputs.append(CliRunner().invoke(app, command.split(), catch_exceptions=False))
         assert outputs[-1].exit_code == 0, outputs[-1].output
-    assert (
-        outputs[0].stdout == "Wrote 3 nodes and 2 edges to graph.\n" and "Dropped 1 loop" in outputs[0].stderr
-    )
+    assert outputs[0].stdout == "Wrote 3 nodes and 2 edges to graph.\n" and "Dropped 1 loop" in outputs[0].stderr
     assert Graph("graph").edges() == pairs("bob-ann ann-cy")
     assert pq.read_table("ids.parquet").to_pydict() == {"id": ["bob", "ann", "cy"], "value": [0, 1, 2]}

@@ -149,9 +149,7 @@ def test_ratios_are_exact_seeded_and_leave_out_unlabelled_rows(describe, load):
     nodes = "id,x\n" + "".join(f"n{index},{'' if index < 10 else index % 3}\n" for index in range(110))
 
     def masks(seed):
-        graph = load(
-            describe(nodes, features=[], labels=["x"], split={"ratios": [0.7, 0.2, 0.1], "seed": seed})
-        )
+        graph = load(describe(nodes, features=[], labels=["x"], split={"ratios": [0.7, 0.2, 0.1], "seed": seed}))
         return np.stack([graph.feature("node", f"{name}_mask") for name in ("train", "val", "test")])
 
     drawn = masks(1)
@@ -167,9 +165,7 @@ def test_numbered_nodes_take_sparse_features_and_split_arrays(layout, write, loa
     sparse.save_npz(tmp_path / "x.npz", sparse.csr_matrix(dense).asformat(layout))
     np.savez(tmp_path / "split.npz", train=[3, 0], valid=[False, True, False, False])
     write("e.csv", "2,0\n")
-    source = write(
-        "g.toml", '[nodes]\nfeatures.x.files = "x.npz"\nsplit.file = "split.npz"\n[edges]\nfiles = "e.csv"'
-    )
+    source = write("g.toml", '[nodes]\nfeatures.x.files = "x.npz"\nsplit.file = "split.npz"\n[edges]\nfiles = "e.csv"')
     graph = load(source)
     np.testing.assert_array_equal(graph.feature("node", "x"), dense, strict=True)
     assert [graph.feature("node", name).tolist() for name in ("train_mask", "val_mask")] == [

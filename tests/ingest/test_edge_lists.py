@@ -100,6 +100,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, message, opti
     ("content", "message"),
     [
         ("", "no rows"),
+        ("src,dst\n", "no rows"),
         ("1,2\n3,4\n5\n6,7\n", "line 3.*1 cell"),
         ("7\n1,2\n3,4\n", "line 1"),
         ("src,dst\na,b\nSmith, J,c\nc,d\n", "line 3.*3 cells"),
@@ -117,9 +118,7 @@ def test_a_broken_file_is_refused_at_its_place_and_leaves_nothing(content, messa
 
 
 def test_what_was_detected_or_left_out_is_told(write, load):
-    notes = load(
-        write("e.csv", "Ratings\nuserId;movieId;stars\n1;1;4\n# later\n2;1;5\n".encode("utf-16"))
-    ).notes
+    notes = load(write("e.csv", "Ratings\nuserId;movieId;stars\n1;1;4\n# later\n2;1;5\n".encode("utf-16"))).notes
     for fact in (
         "UTF-16",
         "semicolons",

@@ -54,9 +54,7 @@ def test_dgl_graphs_keep_their_edge_order_and_dtypes(tmp_path):
     plain.ndata["x"] = torch.arange(4.0, requires_grad=True).bfloat16()
     graph = saved(plain, tmp_path)
     assert graph.edges("_N:_E:_N") == pairs("2-0 0-2 1-0")
-    assert torch.equal(
-        torch.from_numpy(graph.feature("_N", "x").view(np.int16)).view(torch.bfloat16), plain.ndata["x"]
-    )
+    assert torch.equal(torch.from_numpy(graph.feature("_N", "x").view(np.int16)).view(torch.bfloat16), plain.ndata["x"])
     typed = dgl.heterograph({RATES: ([1, 0], [0, 0])})
     typed.edges["rates"].data["seen"] = torch.tensor([True, False])
     graph = saved(typed, tmp_path)
@@ -70,9 +68,7 @@ def test_dgl_graphs_keep_their_edge_order_and_dtypes(tmp_path):
 def test_pyg_graphs_tell_what_is_left_out(tmp_path):
     data, torch = pytest.importorskip("torch_geometric.data"), pytest.importorskip("torch")
     ends = torch.tensor([[0, 1, 2], [1, 0, 0]])
-    plain = data.Data(
-        torch.eye(3).to_sparse_csr(), ends, torch.tensor([7, 8, 9]), y=torch.tensor([1]), title="t"
-    )
+    plain = data.Data(torch.eye(3).to_sparse_csr(), ends, torch.tensor([7, 8, 9]), y=torch.tensor([1]), title="t")
     graph = saved(plain, tmp_path)
     assert graph.edges() == pairs("0-1 1-0 2-0") and (graph.feature("node", "x") == np.eye(3)).all()
     assert list(graph.metadata["node_data"]["node"]) == ["x"] and "y, title" in graph.notes
@@ -80,6 +76,4 @@ def test_pyg_graphs_tell_what_is_left_out(tmp_path):
     typed = data.HeteroData()
     typed["user"].x, typed["film"].num_nodes, typed[RATES].edge_index = torch.ones(4, 2), 5, ends
     graph = saved(typed, tmp_path)
-    assert graph.metadata["num_nodes_per_type"] == [4, 5] and graph.edges("user:rates:film") == pairs(
-        "0-1 1-0 2-0"
-    )
+    assert graph.metadata["num_nodes_per_type"] == [4, 5] and graph.edges("user:rates:film") == pairs("0-1 1-0 2-0")

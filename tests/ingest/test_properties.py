@@ -59,9 +59,7 @@ def test_numbers_survive_any_regional_format(cents, marks):
 
 
 @seeded
-@given(
-    st.lists(st.lists(st.text("07é", min_size=1, max_size=3), max_size=30), max_size=5), st.integers(1, 2000)
-)
+@given(st.lists(st.lists(st.text("07é", min_size=1, max_size=3), max_size=30), max_size=5), st.integers(1, 2000))
 def test_keys_are_numbered_as_a_dict_would(blocks, block_bytes):
     expected = {}
     ids = [[expected.setdefault(key, len(expected)) for key in keys] for keys in blocks]

@@ -116,9 +116,7 @@ def shuffle(raw_data, tmp_path, write):
         source = raw_data / name
         if name in DESCRIPTIONS:
             source = write("graph.json", json.dumps(DESCRIPTIONS[name]).replace("@", f"{raw_data}/"))
-        imported = graphshuffle.import_graph(
-            source, tmp_path / "graph", fill=0 if name == "graphstorm" else None
-        )
+        imported = graphshuffle.import_graph(source, tmp_path / "graph", fill=0 if name == "graphstorm" else None)
         graphshuffle.run(imported.path, tmp_path / "out", parts=4, method="random", fsync=False)
         return imported, graphshuffle.verify(imported.path, tmp_path / "out")
 
@@ -143,9 +141,7 @@ def test_tu_collections_have_no_edge_between_graphs(name, shuffle):
 
 def restored(tmp_path, node_type, feature):
     results, target = tmp_path / "out/part*/node_feat.dgl", tmp_path / "restored.parquet"
-    graphshuffle.restore(
-        tmp_path / "out", results, target, type=node_type, name=feature, raw_ids=tmp_path / "graph"
-    )
+    graphshuffle.restore(tmp_path / "out", results, target, type=node_type, name=feature, raw_ids=tmp_path / "graph")
     table = pq.read_table(target)
     return dict(zip(table["id"].to_pylist(), table["value"].to_numpy(), strict=True))
 
@@ -162,6 +158,4 @@ def test_each_film_gets_its_own_title_back(shuffle, raw_data, tmp_path):
     titles = Graph(shuffle("movielens")[0].path).labels["node_data"]["film"]["title"]
     with open(raw_data / "movielens-small/movies.csv", encoding="utf-8", newline="") as file:
         expected = {row["movieId"]: row["title"].strip() for row in csv.DictReader(file)}
-    assert {
-        key: titles[code].strip() for key, code in restored(tmp_path, "film", "title").items()
-    } == expected
+    assert {key: titles[code].strip() for key, code in restored(tmp_path, "film", "title").items()} == expected

@@ -15,9 +15,7 @@ def test_matrix_market_agrees_with_scipy(symmetry, load, tmp_path):
     io, sparse = pytest.importorskip("scipy.io"), pytest.importorskip("scipy.sparse")
     random = np.random.default_rng(0)
     dense = (random.random((6, 6)) + 1j * random.random((6, 6))) * (random.random((6, 6)) < 0.4)
-    dense += {"general": 0, "symmetric": dense.T, "skew-symmetric": -dense.T, "hermitian": dense.T.conj()}[
-        symmetry
-    ]
+    dense += {"general": 0, "symmetric": dense.T, "skew-symmetric": -dense.T, "hermitian": dense.T.conj()}[symmetry]
     io.mmwrite(tmp_path / "m.mtx", sparse.coo_array(dense), symmetry=symmetry)
     graph, found = load(tmp_path / "m.mtx"), np.zeros_like(dense)
     for (row, column), parts in zip(graph.edges(), graph.feature(EDGE, "weight"), strict=True):

@@ -93,10 +93,7 @@ def test_mistakes_are_refused_and_no_file_is_lost(job, tmp_path, write):
         ({"out": job / "graph"}, "does not describe parts"),
     ]:
         with pytest.raises(InputError, match=message):
-            restore(
-                **{"out": job / "out", "results": results, "target": tmp_path / "t.npy", "type": "a/b"}
-                | change
-            )
+            restore(**{"out": job / "out", "results": results, "target": tmp_path / "t.npy", "type": "a/b"} | change)
     assert kept.read_text() == "mine" and not list(tmp_path.glob(".*")) and not (tmp_path / "t.npy").exists()
 
 

@@ -27,9 +27,7 @@ def bare_feature(name: str, table: Table, dtype: DTypeLike, is_vector: bool = Fa
     return Feature(name, table, columns, np.dtype(dtype), is_vector=is_vector)
 
 
-def bare_matrix(
-    path: Path, dtype: DTypeLike, dialect: Dialect, work: Workspace, fill: float | None = None
-) -> Matrix:
+def bare_matrix(path: Path, dtype: DTypeLike, dialect: Dialect, work: Workspace, fill: float | None = None) -> Matrix:
     table = bare_table(path, dialect, work)
     file = read_apart(bare_feature(path.name, table, dtype), table, fill, work).file
     return Matrix(str(path), (file.rows, *file.row_shape), file.dtype, file.read)

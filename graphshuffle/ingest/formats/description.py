@@ -49,9 +49,7 @@ def read_description(path: Path, dialect: Dialect, work: Workspace) -> GraphSpec
     for section in _entries(document, "nodes"):
         spec = reader.nodes(section)
         if nodes.setdefault(spec.type, spec) is not spec:
-            raise section.error(
-                f"the type {spec.type!r} is described twice. List all of its files in one entry"
-            )
+            raise section.error(f"the type {spec.type!r} is described twice. List all of its files in one entry")
     only_type = next(iter(nodes), DEFAULT_NODE_TYPE) if len(nodes) < 2 else None
     edges = tuple(reader.edges(section, only_type) for section in _entries(document, "edges"))
     if not edges:
@@ -64,9 +62,7 @@ def read_description(path: Path, dialect: Dialect, work: Workspace) -> GraphSpec
 
 
 def _entries(document: Section, key: str) -> list[Section]:
-    return [
-        document.child(f"{key}[{index}]", entry) for index, entry in enumerate(document.several(key, dict))
-    ]
+    return [document.child(f"{key}[{index}]", entry) for index, entry in enumerate(document.several(key, dict))]
 
 
 def _column(section: Section, key: str) -> Column | None:
@@ -106,9 +102,7 @@ class _Reader:
         name = section.get("type", str) or DEFAULT_NODE_TYPE
         key, count = _column(section, "key"), section.get("count", int)
         if (key is None) != ("files" not in section.fields) or (key is not None and count is not None):
-            raise section.error(
-                "give `files` with a `key` column, or a `count` of nodes that are numbered from 0"
-            )
+            raise section.error("give `files` with a `key` column, or a `count` of nodes that are numbered from 0")
         if count is not None and not 0 <= count <= MAX_ITEMS:
             raise section.error(f"{count} is not a possible count")
         table = None if key is None else self._owner_table(section, ["key"])
@@ -132,9 +126,7 @@ class _Reader:
         if (source is None) != (destination is None) or (source is None and relation is not None):
             raise section.error("give both the `source` and the `destination` column")
         if relation is not None and {"relation", "reverse"} & section.fields.keys():
-            raise section.error(
-                "with a `relation_column`, leave out `relation`, and use --reverse for `reverse`"
-            )
+            raise section.error("with a `relation_column`, leave out `relation`, and use --reverse for `reverse`")
         if source is None or destination is None:
             source, destination = recognize_columns(table, "edges")
         return EdgeSpec(
@@ -212,9 +204,7 @@ class _Reader:
 
     def _members(self, section: Section) -> dict[str, Matrix]:
         section.allow(
-            ["file", "row", *SPLITS]
-            if section.fields.keys() & {"file", *SPLITS}
-            else ["column", "ratios", "file"]
+            ["file", "row", *SPLITS] if section.fields.keys() & {"file", *SPLITS} else ["column", "ratios", "file"]
         )
         row = section.get("row", int)
 
@@ -225,9 +215,7 @@ class _Reader:
 
         named = {split: name for split in SPLITS if (name := section.get(split, str))}
         if "file" not in section.fields:
-            members = {
-                split: open_matrix(self._files(section, split)[0], self.work, None, pick) for split in named
-            }
+            members = {split: open_matrix(self._files(section, split)[0], self.work, None, pick) for split in named}
         else:
             file = self._files(section, "file")[0]
             found = ((split_index(name), name) for name in npz_members(file))
@@ -247,7 +235,5 @@ def _ratios(section: Section) -> Split:
         or not (all(0 <= each <= 1 for each in ratios) and sum(ratios) < 1 + 1e-9)
         or seed < 0
     ):
-        raise section.error(
-            "give three ratios that add up to 1 or less, such as [0.8, 0.1, 0.1], and a seed from 0"
-        )
+        raise section.error("give three ratios that add up to 1 or less, such as [0.8, 0.1, 0.1], and a seed from 0")
     return Split(ratios=tuple(ratios), seed=seed)

@@ -35,37 +35,24 @@ def _read_collection(folder: Path, kind: Format, dialect: Dialect, work: Workspa
         if kind not in ("auto", name):
             continue
         # An archive adds a folder, and `raw` another.
-        found = [
-            path
-            for above in ("", "*/", "*/*/")
-            for pattern in patterns
-            for path in folder.glob(above + pattern)
-        ]
+        found = [path for above in ("", "*/", "*/*/") for pattern in patterns for path in folder.glob(above + pattern)]
         markers = sorted(path for path in found if not path.name.startswith("."))
         if len({marker.parent / marker.name.partition(".")[0] for marker in markers}) > 1:
-            raise InputError(
-                f"{folder} holds several datasets, such as {markers[0].parent}. Give one of them."
-            )
+            raise InputError(f"{folder} holds several datasets, such as {markers[0].parent}. Give one of them.")
         if markers:
             work.note(f"{markers[0].parent}: a dataset in {name.upper()}'s layout")
             return read(markers[0], dialect, work)
         if kind == name:
-            raise InputError(
-                f"{folder} is not a folder with {' or '.join(patterns)}, as --format {name} needs."
-            )
+            raise InputError(f"{folder} is not a folder with {' or '.join(patterns)}, as --format {name} needs.")
     return None
 
 
-def _read_files(
-    files: list[Path], kind: Format, roles: Roles, dialect: Dialect, work: Workspace
-) -> GraphSpec:
+def _read_files(files: list[Path], kind: Format, roles: Roles, dialect: Dialect, work: Workspace) -> GraphSpec:
     kind = _recognize(files[0], dialect) if kind == "auto" else kind
     if kind in ("auto", "edges", "triples"):
         return read_edge_list(files, kind, roles, dialect, work)
     if len(files) > 1 or roles != Roles():
-        raise InputError(
-            f"{files[0]} is read as {kind}, which takes one file, and no --columns or --node-types."
-        )
+        raise InputError(f"{files[0]} is read as {kind}, which takes one file, and no --columns or --node-types.")
     return _FILE_READERS[kind](files[0], dialect, work)
 
 

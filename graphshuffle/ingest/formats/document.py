@@ -54,9 +54,7 @@ class Section:
 
     def _typed(self, key: str, value: Any, kinds: tuple[type[Value], ...]) -> Value:
         if type(value) not in kinds:
-            raise self.error(
-                f"{key!r} must be {' or '.join(_NOUNS[kind] for kind in kinds)}, not {shown(value)}"
-            )
+            raise self.error(f"{key!r} must be {' or '.join(_NOUNS[kind] for kind in kinds)}, not {shown(value)}")
         typed: Value = value
         return typed
 
@@ -70,12 +68,7 @@ def read_document(path: Path, encoding: str | None) -> Section:
     content = first_bytes(path, MAX_METADATA_BYTES)
     is_toml = plain_suffix(path) == ".toml"
     try:
-        text = (
-            content.decode(encoding_of(content, encoding))
-            .lstrip("\ufeff")
-            .replace("\r\n", "\n")
-            .replace("\r", "\n")
-        )
+        text = content.decode(encoding_of(content, encoding)).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         is_toml = is_toml or not text.lstrip().startswith(("{", "[{"))
         fields = tomllib.loads(text) if is_toml else json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:

@@ -16,9 +16,7 @@ _STATED_NODES = re.compile(r"\bNodes:\s*(\d{1,18})\s+Edges:", re.IGNORECASE)
 _ROW_NUMBER_NAMES = ("", "id", "~id", "index", "unnamed: 0", "edge_id", "__index_level_0__")
 
 
-def read_edge_list(
-    files: Sequence[Path], kind: Format, roles: Roles, dialect: Dialect, work: Workspace
-) -> GraphSpec:
+def read_edge_list(files: Sequence[Path], kind: Format, roles: Roles, dialect: Dialect, work: Workspace) -> GraphSpec:
     columns = roles.columns
     table = open_table(files, dialect, work, names_among(columns))
     used = _given_columns(table, kind, columns) if columns else recognize_columns(table, kind)
@@ -27,14 +25,10 @@ def read_edge_list(
     stated = _STATED_NODES.search("\n".join(table.comments)) if len(files) == 1 else None
     source, destination = roles.node_types or (DEFAULT_NODE_TYPE,) * 2
     if not roles.node_types and not names_both_ends(table.names) and _name_two_things(table, used):
-        work.note(
-            "Equal IDs in the two columns are one node. If they name different things, pass --node-types"
-        )
+        work.note("Equal IDs in the two columns are one node. If they name different things, pass --node-types")
     count = int(stated[1]) if stated and source == destination else None
     nodes = tuple(NodeSpec(name, stated_count=count) for name in dict.fromkeys([source, destination]))
-    return GraphSpec(
-        "", nodes, (EdgeSpec(table, (used[0], used[-1]), source, destination, relation_column=relation),)
-    )
+    return GraphSpec("", nodes, (EdgeSpec(table, (used[0], used[-1]), source, destination, relation_column=relation),))
 
 
 def _name_two_things(table: Table, used: list[int]) -> bool:
@@ -45,9 +39,7 @@ def _name_two_things(table: Table, used: list[int]) -> bool:
 def _given_columns(table: Table, kind: Format, columns: Sequence[Column]) -> list[int]:
     used = [table.find(column) for column in columns]
     if len(set(used)) != len(used) or len(used) not in {"edges": [2], "triples": [3]}.get(kind, [2, 3]):
-        raise InputError(
-            "--columns: give source,destination for edges, or source,relation,destination for triples."
-        )
+        raise InputError("--columns: give source,destination for edges, or source,relation,destination for triples.")
     return used
 
 
@@ -80,14 +72,10 @@ def _candidates(table: Table) -> list[int]:
         for column, name in enumerate(table.names)
         if name or not table.sample or any(row[column] for row in table.sample)
     ]
-    has_row_number = (
-        len(filled) > 2 and any(table.names) and folded(table.names[filled[0]]) in _ROW_NUMBER_NAMES
-    )
+    has_row_number = len(filled) > 2 and any(table.names) and folded(table.names[filled[0]]) in _ROW_NUMBER_NAMES
     if has_row_number and folded(table.names[filled[0]]) == "id":
         # `id,friend,since` has no row number, and unique values in a sample do not prove one.
-        raise InputError(
-            f"{table.label}: column 'id' could name a node or the edge. Name both ends with --columns."
-        )
+        raise InputError(f"{table.label}: column 'id' could name a node or the edge. Name both ends with --columns.")
     return filled[has_row_number:]
 
 
@@ -114,11 +102,7 @@ def _note_columns(table: Table, used: list[int], work: Workspace) -> None:
     spare = [table.title(column) for column in range(len(table.names)) if column not in used]
     if spare:
         more = f" and {len(spare) - 10} more" if len(spare) > 10 else ""
-        work.note(
-            f"Not imported: {', '.join(spare[:10])}{more}. A description file can make features of them"
-        )
+        work.note(f"Not imported: {', '.join(spare[:10])}{more}. A description file can make features of them")
     ends = [row[column] for row in table.sample for column in (used[0], used[-1])]
     if odd := next((cell for cell in ends if is_number(cell) and not re.fullmatch("-?[0-9]+", cell)), None):
-        work.note(
-            f"IDs are compared as text, so {odd!r} is a different node from that number written otherwise"
-        )
+        work.note(f"IDs are compared as text, so {odd!r} is a different node from that number written otherwise")

@@ -44,17 +44,13 @@ def read_matrix_market(path: Path, dialect: Dialect, work: Workspace) -> GraphSp
         if found != entries:
             raise InputError(f"{path} states {entries:,} entries but holds {found:,}. It may be cut short.")
 
-    work.note(
-        f"{path}: Matrix Market, {field}, {symmetry}" + ("; the other triangle is added" if signs else "")
-    )
+    work.note(f"{path}: Matrix Market, {field}, {symmetry}" + ("; the other triangle is added" if signs else ""))
     features = (Feature("weight", columns=tuple(range(2, len(dtypes))), dtype=np.dtype(dtypes[-1])),)
     types = (DEFAULT_NODE_TYPE,) * 2 if height == width else ("row", "column")
     counts = dict(zip(types, (height, width), strict=True))
     nodes = tuple(NodeSpec(name, count=count, first_number=1) for name, count in counts.items())
     table = Table(str(path), [""] * len(dtypes), blocks)
-    return GraphSpec(
-        "", nodes, (EdgeSpec(table, (0, 1), *types, features=features if len(dtypes) > 2 else ()),)
-    )
+    return GraphSpec("", nodes, (EdgeSpec(table, (0, 1), *types, features=features if len(dtypes) > 2 else ()),))
 
 
 def _read_banner(path: Path, dialect: Dialect) -> tuple[str, str]:

@@ -22,14 +22,10 @@ _MAX_NODE_WEIGHTS = 10_000
 
 def read_metis(path: Path, dialect: Dialect, work: Workspace) -> GraphSpec:
     file = CountedFile(path, dialect.encoding, work)
-    words = file.counts(
-        "the numbers of nodes and edges, and optionally a format and a number of weights", 2, 4
-    )
+    words = file.counts("the numbers of nodes and edges, and optionally a format and a number of weights", 2, 4)
     nodes, edges, code, weights = [*map(int, words), 0, 0][:4]
     if code > 111 or set(str(code)) - {"0", "1"} or weights > _MAX_NODE_WEIGHTS:
-        raise InputError(
-            f"{path}: {' '.join(words)!r} is not a METIS header. For an edge list, pass --format edges."
-        )
+        raise InputError(f"{path}: {' '.join(words)!r} is not a METIS header. For an edge list, pass --format edges.")
     sizes, weights = code // 100, max(1, weights) * (code // 10 % 10)
     lines = _Lines(file, nodes, edges, sizes + weights, 1 + code % 10)
     spans = {"size": range(sizes), "weight": range(sizes, sizes + weights)}
@@ -75,9 +71,7 @@ class _Lines:
 
     def _block(self, rows: Rows, lines: Array, known: list[Array], positions: list[Array]) -> Block:
         columns = known + [self.file.numbers(rows, cells, np.int64) for cells in positions]
-        return ArrowBlock(
-            len(lines), dict(enumerate(map(pa.array, columns))), str(self.file.path), lines, "line"
-        )
+        return ArrowBlock(len(lines), dict(enumerate(map(pa.array, columns))), str(self.file.path), lines, "line")
 
     def _checked(self) -> Iterator[tuple[int, Rows]]:
         """One row for each node. A blank line is a node without neighbours, except after the last node."""

@@ -71,22 +71,16 @@ class _Folder:
                 raise InputError(f"{folder} names a node type that {marker} does not list.")
             features = tuple(self._features(folder, "edge"))
             edges.append(
-                EdgeSpec(
-                    self._table(folder, "edge"), (0, 1), source, destination, relation, features=features
-                )
+                EdgeSpec(self._table(folder, "edge"), (0, 1), source, destination, relation, features=features)
             )
         return nodes, edges
 
     def binary(self, path: Path) -> tuple[list[NodeSpec], list[EdgeSpec]]:
         counts = open_matrix(path, self.work, "num_nodes_list")
         if counts.shape != (1,):
-            raise InputError(
-                f"{path} holds {len(counts):,} graphs. Only a single one is read from the binary form."
-            )
+            raise InputError(f"{path} holds {len(counts):,} graphs. Only a single one is read from the binary form.")
         files = [(path, name) for name in npz_members(path)]
-        files += [
-            (labels, name) for labels in self.raw.glob("node-label.npz") for name in npz_members(labels)
-        ]
+        files += [(labels, name) for labels in self.raw.glob("node-label.npz") for name in npz_members(labels)]
         node_features, edge_features = (
             tuple(
                 Feature(name[5:], open_matrix(file, self.work, name), is_label=name == "node_label")
@@ -127,12 +121,8 @@ class _Folder:
             if name == "label" and len(table.names) == 1:
                 features.append(Feature(name, table, (0,), is_label=True))
             else:
-                is_whole = name != "feat" and all(
-                    cell.lstrip("-").isdigit() for row in table.sample for cell in row
-                )
-                features.append(
-                    bare_feature(name, table, np.int64 if is_whole else np.float32, name == "feat")
-                )
+                is_whole = name != "feat" and all(cell.lstrip("-").isdigit() for row in table.sample for cell in row)
+                features.append(bare_feature(name, table, np.int64 if is_whole else np.float32, name == "feat"))
         return features
 
     def _joined_edges(self, node_starts: Array) -> Table:

@@ -63,9 +63,7 @@ class Table:
         for normal in (str, folded):
             matches = [index for index, name in enumerate(self.names) if normal(name) == normal(column)]
             if len(matches) > 1:
-                raise InputError(
-                    f"{self.label}: columns {matches} are all named {column!r}. Give a position."
-                )
+                raise InputError(f"{self.label}: columns {matches} are all named {column!r}. Give a position.")
             if matches:
                 return matches[0]
         listed = ", ".join(map(shown, self.names[:20])) if any(self.names) else "not named; give positions"

@@ -31,14 +31,11 @@ def find_files(pattern: str | Path, base: Path = Path()) -> list[Path]:
         files = [file for file in inside if not any(part[0] in "._" for part in file.relative_to(path).parts)]
         if len(suffixes := sorted(set(map(plain_suffix, files)))) > 1:
             raise InputError(
-                f"{path} holds files of several kinds ({', '.join(suffixes)}). "
-                "Give a file, a glob or a description."
+                f"{path} holds files of several kinds ({', '.join(suffixes)}). Give a file, a glob or a description."
             )
     elif path.exists():
         if not path.is_file():
-            raise InputError(
-                f"{path} is not a regular file, and it has to be read twice. Save it to one first."
-            )
+            raise InputError(f"{path} is not a regular file, and it has to be read twice. Save it to one first.")
         files = [path]
     else:
         found = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)
@@ -76,15 +73,11 @@ def open_table(
     member: str | None = None,
 ) -> Table:
     """The rows of all the files, in order. Columns are matched by name where the files have names."""
-    files = [
-        each for file in files for each in (find_files(unzip(file, work)) if is_archive(file) else [file])
-    ]
+    files = [each for file in files for each in (find_files(unzip(file, work)) if is_archive(file) else [file])]
     opened = ((index, _open_file(file, dialect, work, wanted, member)) for index, file in enumerate(files))
     start, first = next(((index, table) for index, table in opened if table), (0, None))
     if first is None:
-        raise InputError(
-            f"{files[0]} has no rows." if len(files) == 1 else f"No file like {files[0]} has rows."
-        )
+        raise InputError(f"{files[0]} has no rows." if len(files) == 1 else f"No file like {files[0]} has rows.")
     if len(files) == 1:
         return first
 
@@ -113,19 +106,13 @@ def _open_file(
     if is_array_file(path):
         return array_table(path, work, member)
     is_json = plain_suffix(path) in (".json", ".jsonl", ".ndjson")
-    if is_json or (
-        plain_suffix(path) not in (".csv", ".tsv") and _JSON_ROW.match(first_text(path, dialect.encoding))
-    ):
+    if is_json or (plain_suffix(path) not in (".csv", ".tsv") and _JSON_ROW.match(first_text(path, dialect.encoding))):
         return json_table(path, dialect, work)
     return text_table(path, dialect, wanted, work, is_sequel)
 
 
 def _match_columns(first: Table, table: Table, columns: Sequence[int]) -> dict[int, int]:
-    if (
-        any(first.names)
-        and any(table.names)
-        and list(map(folded, first.names)) != list(map(folded, table.names))
-    ):
+    if any(first.names) and any(table.names) and list(map(folded, first.names)) != list(map(folded, table.names)):
         return {column: table.find(first.names[column] or column) for column in columns}
     if len(table.names) != len(first.names):
         raise InputError(

@@ -97,9 +97,7 @@ def _read(rows: Rows, separator: str) -> _Reading:
     width, count = Counter(widths[::-1].tolist()).most_common(1)[0] if len(rows) else (0, 0)
     texts = [rows.texts(row) for row in range(len(rows))]
     marked = (rows.kinds == MARKED).tolist()
-    return _Reading(
-        separator, texts, rows.lines.tolist(), marked, comments, width, count / max(1, len(widths))
-    )
+    return _Reading(separator, texts, rows.lines.tolist(), marked, comments, width, count / max(1, len(widths)))
 
 
 def _choose(path: Path, readings: list[_Reading], wanted: Sequence[str]) -> _Reading:
@@ -211,10 +209,7 @@ def _guess_header(path: Path, reading: _Reading, top: int, is_sequel: bool) -> b
         return True  # A pandas frame without names, saved with its index.
     if any(map(is_number, first)):
         return False
-    numeric = [
-        bool(name and cells) and all(map(is_number, cells))
-        for name, cells in zip(first, columns, strict=True)
-    ]
+    numeric = [bool(name and cells) and all(map(is_number, cells)) for name, cells in zip(first, columns, strict=True)]
     if any(numeric[2:]):
         return True
     if {cell for cells in columns[:3] for cell in cells}.intersection(first[:2]):
@@ -224,11 +219,7 @@ def _guess_header(path: Path, reading: _Reading, top: int, is_sequel: bool) -> b
     shapes = [{_shape(cell) for cell in cells} for cells in columns[:2]]
     if any(not _is_wordy(name) and _shape(name) in seen for name, seen in zip(first, shapes, strict=False)):
         return False
-    if (
-        body
-        and all(map(_is_wordy, first))
-        and any(cells and not any(map(_is_wordy, cells)) for cells in columns)
-    ):
+    if body and all(map(_is_wordy, first)) and any(cells and not any(map(_is_wordy, cells)) for cells in columns):
         return True
     if any(re.search(r"(?:^|[_ ])(?i:id|key|name)$|[a-z]I[dD]$", name) for name in first[:2]):
         return True

@@ -62,11 +62,7 @@ def joined(matrices: Sequence[Matrix]) -> Matrix:
             ]
         )
 
-    return (
-        first
-        if len(matrices) == 1
-        else Matrix(first.label, (starts[-1], *first.shape[1:]), first.dtype, read)
-    )
+    return first if len(matrices) == 1 else Matrix(first.label, (starts[-1], *first.shape[1:]), first.dtype, read)
 
 
 def open_matrix(
@@ -102,24 +98,18 @@ def npy_matrix(path: Path, label: str, view: Callable[[Array], Array] = np.asarr
 
     whole = mapped()
     native = whole.dtype.newbyteorder("=")
-    return Matrix(
-        label, whole.shape, native, lambda start, stop: np.array(mapped()[start:stop], native, order="C")
-    )
+    return Matrix(label, whole.shape, native, lambda start, stop: np.array(mapped()[start:stop], native, order="C"))
 
 
 def _sparse_matrix(path: Path, work: Workspace) -> Matrix:
     try:
         from scipy import sparse
     except ImportError:
-        raise InputError(
-            f"{path} is a sparse matrix, which needs: pip install 'graphshuffle[import]'"
-        ) from None
+        raise InputError(f"{path} is a sparse matrix, which needs: pip install 'graphshuffle[import]'") from None
     with reading(path, KeyError, *_NPY_ERRORS), np.load(path) as archive:
         if archive["format"].item() not in ("csr", b"csr"):  # Only CSR can be read by rows.
             whole = sparse.csr_array(sparse.load_npz(path))
-            return Matrix(
-                str(path), whole.shape, whole.dtype, lambda start, stop: whole[start:stop].toarray()
-            )
+            return Matrix(str(path), whole.shape, whole.dtype, lambda start, stop: whole[start:stop].toarray())
         rows, width = archive["shape"].tolist()
     pointers, indices, data = (open_matrix(path, work, name) for name in ("indptr", "indices", "data"))
 

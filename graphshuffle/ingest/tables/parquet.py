@@ -43,9 +43,7 @@ def parquet_batches(path: Path, columns: list[str], block_bytes: int) -> Iterato
             return
         row_bytes = sum(_decoded(column).nbytes for column in probe.columns) // len(probe) + 8 * len(columns)
         for group in range(file.num_row_groups):
-            yield from file.iter_batches(
-                max(1, block_bytes // row_bytes), [group], columns, use_threads=False
-            )
+            yield from file.iter_batches(max(1, block_bytes // row_bytes), [group], columns, use_threads=False)
 
 
 def _decoded(column: pa.Array) -> pa.Array:

@@ -32,7 +32,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".lz4"}
-READ_ERRORS = (
+_READ_ERRORS = (
     OSError,
     EOFError,
     lzma.LZMAError,
@@ -46,11 +46,12 @@ READ_ERRORS = (
 @contextmanager
 def reading(label: object, *also: type[Exception]) -> Iterator[None]:
     """Blame the file for whatever goes wrong while it is read."""
+    errors: tuple[type[Exception], ...] = (*_READ_ERRORS, *also)
     try:
         yield
     except InputError:
         raise
-    except (*READ_ERRORS, *also) as error:
+    except errors as error:
         cause = getattr(error, "strerror", None) or f"{error}. It may be damaged or cut short"
         raise InputError(f"{label} cannot be read: {cause}.") from error
 

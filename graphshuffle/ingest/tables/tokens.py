@@ -149,9 +149,7 @@ def _split(
     ends[0] = starts[0] = 0
     while at < len(data):
         row_start, lines[row] = at, line
-        if (
-            data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF
-        ):  # Joined files keep their BOMs.
+        if data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF:  # Joined files keep their BOMs.
             at += 3
         at = _skip_padding(data, at, separator)
         kind = DATA

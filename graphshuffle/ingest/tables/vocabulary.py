@@ -9,9 +9,7 @@ _WORDS = {
     "relation": "relation rel predicate",
 }
 _PATTERNS = {
-    role: re.compile(
-        f"(?:node)?(?:{words.replace(' ', '|')})(?:node|vertex|entity)?(?:id|idx|index|name|key)?"
-    )
+    role: re.compile(f"(?:node)?(?:{words.replace(' ', '|')})(?:node|vertex|entity)?(?:id|idx|index|name|key)?")
     for role, words in _WORDS.items()
 }
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
