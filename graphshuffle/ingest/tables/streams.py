@@ -46,7 +46,7 @@ _READ_ERRORS = (
 @contextmanager
 def reading(label: object, *also: type[Exception]) -> Iterator[None]:
     """Blame the file for whatever goes wrong while it is read."""
-    errors: tuple[type[Exception], ...] = (*_READ_ERRORS, *also)
+    errors: tuple[Any, ...] = (*_READ_ERRORS, *also)
     try:
         yield
     except InputError:
