@@ -85,7 +85,8 @@ class TextIdChunk(TextChunk):
             position, filled = self._parse(offset, text, 0, self._new_block(min(left, len(text))), 0)
             left -= filled
             if not left:
-                return f"{self.path}, line {line_number(self.path, offset + position - 1)}"
+                row_end = len(text[:position].rstrip(b"\r\n"))
+                return f"{self.path}, line {line_number(self.path, offset + row_end - 1)}"
         return self.path
 
     def _new_block(self, rows: int) -> Array:

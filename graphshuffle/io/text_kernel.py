@@ -3,12 +3,15 @@
 import numpy as np
 
 from graphshuffle.arrays import Array
+from graphshuffle.intrinsics import load_word, trailing_zeros
 from graphshuffle.kernel import inline, kernel
 
 _TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _PERCENT = 9, 10, 13, 32, 34, 35, 37
 _PLUS, _MINUS, _DOT, _ZERO, _NINE, _LOWER_E, _CASE_BIT = 43, 45, 46, 48, 57, 101, 32
 _MAX_DIGITS = 18  # Any such number fits 63 bits.
 _MAX_VALUE = 10**_MAX_DIGITS
+_WIDEST_PLAIN_FIELD = 17  # Two words of digits, and what ends them.
+_POWERS_OF_TEN = 10 ** np.arange(9)
 _BAD, _BLANK, _ROW = -1, 0, 1
 
 
@@ -25,20 +28,20 @@ def parse_rows(
     width = rows.shape[1]
     while position < len(text) and filled < len(rows):
         # Nearly every line is digits and single delimiters, and takes this path.
-        at, plain = np.uint64(position), skip == 0
-        for column in range(width):
-            start, value = at, 0
-            while _is_digit(text[at]):
-                value = value * 10 + (text[at] - _ZERO)
-                at += np.uint64(1)
-            rows[filled, column] = value
-            ended = text[at] == delimiter if column < width - 1 else _is_line_end(text[at])
-            if not ended or at == start or at - start > _MAX_DIGITS:
+        at, plain = position, skip == 0 and position + width * _WIDEST_PLAIN_FIELD < len(text)
+        for column in range(width if plain else 0):
+            value, digits = _leading_digits(load_word(text, at))
+            if digits == 8:
+                low, more = _leading_digits(load_word(text, at + 8))
+                value, digits = value * _POWERS_OF_TEN[more] + low, 8 + more
+            rows[np.uint64(filled), column] = value
+            after = text[np.uint64(at + digits)]
+            if not digits or not (after == delimiter if column < width - 1 else _is_line_end(after)):
                 plain = False
                 break
-            at += np.uint64(1)
+            at += digits + 1
         if plain:
-            position, filled = np.int64(at), filled + 1  # type: ignore[assignment]
+            position, filled = at + (text[np.uint64(at)] == _LF), filled + 1
             continue
         outcome = _parse_any_line(text, position, rows[filled], delimiter, skip, extras)
         if outcome == _BAD:
@@ -47,6 +50,19 @@ def parse_rows(
             position += 1
         position, filled = position + 1, filled + outcome
     return position, filled, True
+
+
+@inline
+def _leading_digits(word: np.uint64) -> tuple[int, int]:
+    """The value and the number of the digits that open eight bytes of text, without a branch for each."""
+    values = word ^ np.uint64(0x3030303030303030)
+    not_digits = ((values + np.uint64(0x7676767676767676)) | values) & np.uint64(0x8080808080808080)
+    count = trailing_zeros(not_digits) >> 3
+    values <<= np.uint64((64 - 8 * count) & 63)  # Pads with leading zeros. Then neighbours are joined, three times.
+    values = (values * np.uint64(10) + (values >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
+    values = (values * np.uint64(100) + (values >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
+    values = (values * np.uint64(10_000) + (values >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
+    return int(np.int64(values)) if count else 0, count
 
 
 @inline

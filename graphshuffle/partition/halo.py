@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from graphshuffle.arrays import Array
-from graphshuffle.kernel import inline, kernel
+from graphshuffle.intrinsics import popcount, trailing_zeros
+from graphshuffle.kernel import kernel
 from graphshuffle.lookup.numbering import Numbering
 
 
@@ -41,15 +42,6 @@ class Halo:
             yield ids[:count], types
 
 
-@inline
-def _popcount(word: np.uint64) -> int:
-    """The compiler turns this into one instruction where there is one."""
-    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
-    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return int(np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56)))
-
-
 @kernel
 def _mark(records: Array, first: int, owned: int, bits: Array) -> int:
     cut = 0
@@ -66,7 +58,7 @@ def _rank(bits: Array, ranks: Array) -> int:
     total = 0
     for word in range(len(bits)):
         ranks[word] = total
-        total += _popcount(bits[word])
+        total += popcount(bits[word])
     return total
 
 
@@ -77,7 +69,7 @@ def _localise(
     for edge in range(len(records)):
         source = np.uint64(records[edge, 0])
         word, below = source >> np.uint64(6), (np.uint64(1) << (source & np.uint64(63))) - np.uint64(1)
-        in_halo = owned + np.int64(ranks[word]) + _popcount(bits[word] & below)
+        in_halo = owned + np.int64(ranks[word]) + popcount(bits[word] & below)
         in_part = np.int64(source) - first
         foreign = -np.int64(np.uint64(in_part) >= np.uint64(owned))  # A mask: a branch here is a coin toss.
         sources[edge] = (in_halo & foreign) | (in_part & ~foreign)
@@ -88,10 +80,10 @@ def _localise(
 def _list_bits(bits: Array, word: int, ids: Array) -> tuple[int, int]:
     """Fill `ids` from whole words. Returns the next word and the number of IDs."""
     count = 0
-    while word < len(bits) and count + _popcount(bits[word]) <= len(ids):
+    while word < len(bits) and count + popcount(bits[word]) <= len(ids):
         rest = bits[word]
         while rest:
-            ids[count] = word * 64 + _popcount(~rest & (rest - np.uint64(1)))
+            ids[count] = word * 64 + trailing_zeros(rest)
             rest &= rest - np.uint64(1)
             count += 1
         word += 1

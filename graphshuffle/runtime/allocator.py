@@ -22,8 +22,13 @@ def tune() -> None:
         _LIBC.mallopt(_M_ARENA_MAX, 1)
 
 
+def is_loading() -> bool:
+    """Whether this process is ours alone, and has done no work yet."""
+    return gc.get_threshold()[0] == _LOADING_THRESHOLD
+
+
 def finish_loading() -> None:
-    if gc.get_threshold()[0] == _LOADING_THRESHOLD:
+    if is_loading():
         gc.freeze()
         gc.set_threshold(_WORKING_THRESHOLD)
 

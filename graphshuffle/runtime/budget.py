@@ -12,7 +12,7 @@ from graphshuffle.sizes import KiB, MiB, format_size
 MIN_BLOCK_BYTES = 256 * KiB
 _MAX_THREADS = 16  # More only contend for the GIL.
 _SHARE_OF_AVAILABLE = 0.75  # The rest is left to the page cache and to other programs.
-_RESERVE_BYTES = 72 * MiB  # For compiling kernels on a first run, library code paged in later, and fragmentation.
+_RESERVE_BYTES = 96 * MiB  # For compiling kernels on a first run, library code paged in later, and fragmentation.
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,10 @@ from typing import Any
 
 from graphshuffle.errors import RankError
 from graphshuffle.runtime.alarm import Alarm
+from graphshuffle.runtime.forking import ForkedRank, can_fork
 from graphshuffle.runtime.launchers import Placement
 
+_Child = subprocess.Popen[bytes] | ForkedRank
 _EXIT_SECONDS = 5
 _CAUSE_SECONDS = 1
 # Not `-m`, which would look for the package in the current folder first.
@@ -28,12 +30,14 @@ _BOOT = (
 @contextlib.contextmanager
 def other_ranks(placement: Placement, order: dict[str, Any], alarm: Alarm) -> Iterator[None]:
     """No child outlives the block. One also ends by itself when its stdin closes, as when rank 0 is killed."""
-    children: list[subprocess.Popen[bytes]] = []
+    children: list[_Child] = []
     try:
         for rank in range(1, placement.size):
             place = dataclasses.asdict(dataclasses.replace(placement, rank=rank, local_rank=rank))
-            children.append(_start(order | {"placement": place, "path": [os.fspath(entry) for entry in sys.path]}))
-            threading.Thread(target=_report_death, args=(children[-1], rank, alarm), daemon=True).start()
+            own = order | {"placement": place, "path": [os.fspath(entry) for entry in sys.path]}
+            children.append(ForkedRank(own, [child.stdin for child in children]) if can_fork() else _start(own))
+        for rank, child in enumerate(children, 1):
+            threading.Thread(target=_report_death, args=(child, rank, alarm), daemon=True).start()
         yield
     finally:
         _end(children)
@@ -47,7 +51,7 @@ def _start(order: dict[str, Any]) -> subprocess.Popen[bytes]:
     return child
 
 
-def _report_death(child: subprocess.Popen[bytes], rank: int, alarm: Alarm) -> None:
+def _report_death(child: _Child, rank: int, alarm: Alarm) -> None:
     """Covers the time before the ranks have met. After that the watch knows more, and is given a head start."""
     if status := child.wait():
         alarm.wait(_CAUSE_SECONDS)
@@ -55,7 +59,7 @@ def _report_death(child: subprocess.Popen[bytes], rank: int, alarm: Alarm) -> No
         alarm.ring(RankError(f"Rank {rank} {fate} in the stage 'start'."))
 
 
-def _end(children: list[subprocess.Popen[bytes]]) -> None:
+def _end(children: list[_Child]) -> None:
     for child in children:
         assert child.stdin
         child.stdin.close()

@@ -1,5 +1,6 @@
 """An array for random reads that stays within a memory allowance however long it is."""
 
+import contextlib
 import mmap
 import tempfile
 
@@ -7,25 +8,33 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphshuffle.arrays import Array, as_bytes
+from graphshuffle.intrinsics import prefetch
 from graphshuffle.io import regions
+from graphshuffle.kernel import kernel
 from graphshuffle.runtime.counters import Counters
 from graphshuffle.runtime.grouping import group_order
 from graphshuffle.sizes import MiB
 
 WINDOW_BYTES = 8 * MiB  # What each reading thread maps at once.
+_READ_AHEAD = 48
 
 
 class MemoryArray:
     def __init__(self, length: int, dtype: DTypeLike) -> None:
-        self.values = np.empty(length, dtype)
-        self.dtype = self.values.dtype
+        self.dtype = np.dtype(dtype)
+        pages = mmap.mmap(-1, max(1, length * self.dtype.itemsize), flags=mmap.MAP_PRIVATE)
+        with contextlib.suppress(AttributeError, OSError):  # Huge pages nearly halve the time of a random read.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        self.values = np.frombuffer(pages, self.dtype, length)
 
     def write(self, start: int, values: Array) -> None:
         self.values[start : start + len(values)] = values
 
     def take(self, indices: Array) -> Array:
         """The indices must be in range."""
-        return self.values.take(indices, mode="clip")
+        taken = np.empty(len(indices), self.dtype)
+        _gather(self.values, indices, taken)
+        return taken
 
     def close(self) -> None:
         self.values = np.empty(0, self.dtype)
@@ -68,3 +77,10 @@ class DiskArray:
 
 
 PagedArray = MemoryArray | DiskArray
+
+
+@kernel
+def _gather(values: Array, indices: Array, taken: Array) -> None:
+    for item in range(len(indices)):
+        prefetch(values, int(np.int64(indices[np.uint64(min(item + _READ_AHEAD, len(indices) - 1))])))
+        taken[item] = values[np.uint64(indices[item])]
