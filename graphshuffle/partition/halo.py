@@ -92,10 +92,13 @@ def _list_bits(bits: Array, word: int, ids: Array) -> tuple[int, int]:
 
 @kernel
 def _find_types(ids: Array, range_starts: Array, type_count: int, types: Array) -> None:
-    end = type_id = 0
+    end = type_id = following = 0
     for item in range(len(ids)):
         if ids[item] >= end:
-            following = int(np.searchsorted(range_starts, ids[item], side="right"))
+            high = len(range_starts)  # Not np.searchsorted, for which numba would import SciPy in every run.
+            while following < high:
+                middle = (following + high) // 2
+                following, high = (middle + 1, high) if range_starts[middle] <= ids[item] else (following, middle)
             end = range_starts[following] if following < len(range_starts) else ids[-1] + 1
             type_id = (following - 1) % type_count
         types[item] = type_id
