@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+NARROW_IDS = 2**32
 
 
 def as_bytes(array: Array) -> Array:
@@ -31,7 +32,7 @@ def spans(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
 
 def id_dtype(count: int) -> DTypeLike:
     """The narrowest of the two ID types that holds every value up to `count`."""
-    return np.uint32 if count < 2**32 else np.int64
+    return np.uint32 if count < NARROW_IDS else np.int64
 
 
 def as_words(rows: Array) -> Array:

@@ -1,0 +1,114 @@
+"""npy and Parquet features, in each layout that people save."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from graphshuffle import InputError
+from graphshuffle.io import columns, parquet
+from graphshuffle.io.metadata import ColumnSpec
+
+VALUES = np.random.default_rng(0).standard_normal((90, 2, 3), np.float32)
+FLAT = VALUES.reshape(90, 6)
+
+
+def read(path, rows=90, **options):
+    spec = ColumnSpec(
+        "a feature", "n/x", 0, rows, {".npy": "numpy"}.get(path.suffix, "parquet"), "", (str(path),), **options
+    )
+    chunk = columns.chunk_from(spec, str(path), columns.probe_chunk(spec, str(path)))
+    column = columns.join_chunks(spec, [chunk])
+    pieces = [columns.Piece(column, chunk, cut) for cut in chunk.cuts(1000)]
+    return np.concatenate([block for piece in pieces for block in piece.read_rows(7, str(path.parent))])
+
+
+def saved(tmp_path, table, **options):
+    pq.write_table(table, tmp_path / "x.parquet", row_group_size=25, **options)
+    return tmp_path / "x.parquet"
+
+
+def assert_same(found, expected):
+    assert (found.dtype, found.shape, found.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
+
+
+NPY = {
+    "three axes": (VALUES, VALUES),
+    "fortran order": (np.asfortranarray(VALUES), VALUES),
+    "big-endian": (VALUES.astype(">f4"), VALUES),
+    "bool": (VALUES > 0, (VALUES > 0).astype(np.uint8)),
+    "uint16": (np.full(90, 65535, np.uint16), np.full(90, 65535, np.int32)),
+    "uint64": (np.full(90, 2**63 - 1, np.uint64), np.full(90, 2**63 - 1)),
+    "bfloat16": (FLAT.view("V2"), FLAT.view("V2")),
+    "no columns": (FLAT[:, :0], FLAT[:, :0]),
+}
+
+
+@pytest.mark.parametrize("name", NPY)
+def test_npy(name, tmp_path):
+    np.save(tmp_path / "x.npy", NPY[name][0])
+    assert_same(read(tmp_path / "x.npy"), NPY[name][1])
+
+
+def scalars(rows):
+    return pa.table(list(rows.T), names=["same"] * rows.shape[1])
+
+
+def one(values, kind=None):
+    return pa.table({"x": pa.array(values.tolist(), kind)})
+
+
+PARQUET = {
+    "scalar columns": (scalars(FLAT), FLAT),
+    "lone column": (scalars(FLAT[:, :1]), FLAT[:, 0].copy()),
+    "shape footer": (scalars(FLAT).replace_schema_metadata({"shape": "(90, 2, 3)"}), VALUES),
+    "list": (one(FLAT, pa.list_(pa.float32())), FLAT),
+    "list of one": (one(FLAT[:, :1], pa.list_(pa.float32())), FLAT[:, :1].copy()),
+    "large list": (one(FLAT, pa.large_list(pa.float32())), FLAT),
+    "fixed-size list": (one(FLAT, pa.list_(pa.float32(), 6)), FLAT),
+    "nested lists": (one(VALUES, pa.list_(pa.list_(pa.float32()))), VALUES),
+    "tensor": (pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(VALUES)}), VALUES),
+    "bool lists": (one(FLAT > 0), (FLAT > 0).astype(np.uint8)),
+    "float16": (scalars(FLAT.astype(np.float16)), FLAT.astype(np.float16)),
+    "mixed": (pa.table({"a": FLAT[:, 0], "b": np.arange(90)}), np.stack([FLAT[:, 0], np.arange(90)], 1)),
+}
+
+
+@pytest.mark.parametrize("name", PARQUET)
+def test_parquet(name, tmp_path):
+    assert_same(read(saved(tmp_path, PARQUET[name][0])), PARQUET[name][1])
+
+
+def test_a_wide_table_is_read_in_strips(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_MAX_DECODER_BYTES", 70_000)
+    assert_same(read(saved(tmp_path, scalars(FLAT))), FLAT)
+
+
+def test_the_index_that_pandas_saves_is_not_data(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    pandas.DataFrame(FLAT, index=np.arange(90) ** 2).to_parquet(tmp_path / "x.parquet")
+    assert_same(read(tmp_path / "x.parquet"), FLAT)
+
+
+@pytest.mark.parametrize(
+    ("table", "mention"),
+    [
+        (pa.table({"x": [[1, 2]] * 60 + [[1], [1, 2, 3]] + [[1, 2]] * 28}), "row 60 .* has 1 values"),
+        (pa.table({"x": [[1, 2]] * 89 + [[1, None]]}), "row 89 .* missing"),
+        (pa.table({"x": [None] + [[1, 2]] * 89}), "row 0.* missing"),
+        (pa.table({"x": ["a"] * 90}), "string"),
+        (pa.table({"x": np.full(90, 2**63, np.uint64)}), str(2**63)),
+        (scalars(FLAT).replace_schema_metadata({"shape": "(90, 5)"}), "shape"),
+        (scalars(FLAT).replace_schema_metadata({"shape": "__import__('os').getpid()"}), "shape"),
+    ],
+)
+def test_bad_parquet(table, mention, tmp_path):
+    with pytest.raises(InputError, match=mention):
+        read(saved(tmp_path, table))
+
+
+def test_a_damaged_page(tmp_path):
+    path = saved(tmp_path, scalars(FLAT))
+    path.write_bytes(path.read_bytes()[:4] + b"\xff" * 200 + path.read_bytes()[204:])
+    with pytest.raises(InputError, match=r"x\.parquet"):
+        read(path)

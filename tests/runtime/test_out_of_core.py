@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from graphshuffle.runtime import paged
+from graphshuffle.runtime.counters import Counters
+from graphshuffle.runtime.external_sort import ExternalSort
+from graphshuffle.runtime.scratch import open_scratch
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_external_sort_is_a_stable_sort_in_bounded_blocks(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    count, keys, memory_rows = rng.choice([0, 1, 3000]), rng.choice([1, 9, 5000]), rng.choice([16, 200])
+    records = np.stack([rng.random(count) ** 6 * keys, rng.random(count) * 99, np.arange(count)], 1).astype(np.uint32)
+    with open_scratch(str(tmp_path), Counters()) as scratch:
+        sorter = ExternalSort(records.dtype, int(memory_rows), scratch)
+        blocks = (records[start : start + 11] for start in range(0, count, 11))
+        stretches = [(rows.copy(), counts) for rows, counts in sorter.sort(blocks, int(count), range(keys))]
+    assert np.array_equal(np.concatenate([s[0] for s in stretches]), records[np.argsort(records[:, 0], kind="stable")])
+    assert np.array_equal(np.concatenate([s[1] for s in stretches]), np.bincount(records[:, 0], minlength=keys))
+    assert max(len(array) for stretch in stretches for array in stretch) <= memory_rows
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_disk_array_past_32_bits(tmp_path):
+    """The file is sparse, so only the pages written exist."""
+    array = paged.DiskArray(2**32 + 10, np.int64, str(tmp_path), Counters())
+    for start in (0, 2**31 - 1, 2**32 + 7):
+        array.write(start, np.arange(start, start + 3))
+    indices = np.array([2**32 + 9, 1, 2**31, 2**31 - 1, 1, 2**32 + 7])
+    assert np.array_equal(array.take(indices), indices)
+    array.close()
