@@ -26,6 +26,7 @@ clean:
 $(VENV)/installed: requirements.txt setup.cfg
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -r requirements.txt -e .
+	$(BIN)/python -m compileall -q graphshuffle
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed requirements-dev.txt

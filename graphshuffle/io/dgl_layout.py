@@ -10,7 +10,7 @@ import numpy as np
 
 from graphshuffle.io.dtypes import DLPACK_CODES
 
-ARRAY_MAGIC = 0xDD5E40F096B4A13F
+_ARRAY_MAGIC = 0xDD5E40F096B4A13F
 TENSORS_MAGIC = 0xDD5A9FBE3FA2443F
 GRAPH_FORMAT_BITS = {"coo": 1, "csr": 2, "csc": 4}  # In the order that a file stores them.
 _FILE_MAGIC = 0xDD2E4FF046B4A13F
@@ -64,7 +64,7 @@ class FileLayout:
         self.raw(_words(len(encoded)) + encoded)
 
     def slot(self, name: str, tensor: Tensor) -> None:
-        self.raw(_array_header(tensor))
+        self.raw(array_header(tensor))
         self.slots[name] = Slot(self.size_bytes, tensor)
         self.size_bytes += tensor.size_bytes
 
@@ -79,15 +79,15 @@ def _words(*values: int) -> bytes:
     return struct.pack(f"<{len(values)}Q", *values)
 
 
-def _array_header(tensor: Tensor) -> bytes:
+def array_header(tensor: Tensor) -> bytes:
     dtype, shape = tensor
-    on_cpu = struct.pack("<QQii", ARRAY_MAGIC, 0, 1, 0)
+    on_cpu = struct.pack("<QQii", _ARRAY_MAGIC, 0, 1, 0)
     kind = struct.pack("<iBBH", len(shape), DLPACK_CODES[dtype], dtype.itemsize * 8, 1)
     return on_cpu + kind + _words(*shape, tensor.size_bytes)
 
 
 def _constant(*values: int) -> bytes:
-    return _array_header(Tensor(_INT64, (len(values),))) + _words(*values)
+    return array_header(Tensor(_INT64, (len(values),))) + _words(*values)
 
 
 # The graph of types: one node type with one edge type.

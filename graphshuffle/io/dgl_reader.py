@@ -98,14 +98,14 @@ def _size_bytes(path: str) -> int:
 
 
 def _read_array_header(file: BinaryIO, path: str) -> Tensor:
-    magic, _, _, _, axes, code, bits, _ = _unpack(file, path, "<QQiiiBBH")
-    if magic != dgl_layout.ARRAY_MAGIC or (code, bits) not in _DTYPES or not 0 < axes <= _MAX_AXES:
-        raise _damaged(path, f"the array header before byte {file.tell()} is damaged")
-    *shape, size_bytes = _unpack(file, path, f"<{axes + 1}Q")
-    tensor = Tensor(_DTYPES[code, bits], tuple(shape))
-    if tensor.size_bytes != size_bytes:
-        raise _damaged(path, f"the array header before byte {file.tell()} is damaged")
-    return tensor
+    start = file.tell()
+    axes, code, bits = _unpack(file, path, "<24xiBB2x")
+    if (code, bits) in _DTYPES and 0 < axes <= _MAX_AXES:
+        tensor = Tensor(_DTYPES[code, bits], _unpack(file, path, f"<{axes}Q"))
+        file.seek(start)
+        if tensor.size_bytes < 2**63 and file.read(len(header := dgl_layout.array_header(tensor))) == header:
+            return tensor
+    raise _damaged(path, f"the array header at byte {start} is damaged")
 
 
 def _unpack(file: BinaryIO, path: str, pattern: str) -> tuple[int, ...]:

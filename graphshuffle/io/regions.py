@@ -13,6 +13,7 @@ from graphshuffle.io import storage
 from graphshuffle.io.dgl_layout import FileLayout
 
 _CHECKSUM_BLOCK_BYTES = 2**20
+_WRITEBACK_BYTES = 2**18
 
 
 @dataclass
@@ -30,6 +31,12 @@ class Region:
             write_at(descriptor, self.offset + self.size_bytes, content)
         self.size_bytes += len(content)
         self.crc32 = zlib_ng.crc32(content, self.crc32)
+
+    def start_writeback(self) -> None:
+        """Set the disk to work now, so that little is left when the file is synced."""
+        if self.size_bytes >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+            with opened_for_writing(self.path) as descriptor:
+                os.posix_fadvise(descriptor, self.offset, self.size_bytes, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager

@@ -64,7 +64,9 @@ class _Builder:
         self._write_edges(with_coo="coo" in formats)
         regions = [*self._literals, *self._slots.values()]
         self._context.job.comm.counters.add("written_bytes", sum(region.size_bytes for region in regions))
-        self._journal.commit(files.BUILT, regions, {"halo_nodes": halo.size, "cut_edges": halo.cut_edges})
+        self._context.finish(
+            self._journal, files.BUILT, regions, {"halo_nodes": halo.size, "cut_edges": halo.cut_edges}
+        )
 
     def _create(self, name: str, layout: FileLayout) -> None:
         self._literals += self._journal.create(name, layout)

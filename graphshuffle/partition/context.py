@@ -1,7 +1,10 @@
 """What every stage of the shuffle works with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from graphshuffle.io.regions import Region
 from graphshuffle.partition.output.journal import PartJournal
 from graphshuffle.partition.plan import Plan
 from graphshuffle.runtime.job import Job
@@ -14,3 +17,10 @@ class Context:
     plan: Plan
     scratch: Scratch
     journals: dict[int, PartJournal]  # For each part that this rank builds, in order.
+
+    def finish(
+        self, journal: PartJournal, unit: str, written: Sequence[Region], facts: dict[str, Any] | None = None
+    ) -> None:
+        journal.commit(unit, written, facts)
+        for region in written if self.plan.settings.fsync else ():
+            region.start_writeback()

@@ -138,7 +138,7 @@ class _Router:
         delivery.rows_left -= int(starts[-1])
         if not delivery.rows_left:
             for position, region in self._deliveries.pop(index).regions.items():
-                self._journals[position].commit(self._unit(index), [region])
+                self._context.finish(self._journals[position], self._unit(index), [region])
 
     def _begin(self, index: int) -> _Delivery:
         name, offsets = self._file_name(self._pieces[index].column), self._offsets[index].tolist()

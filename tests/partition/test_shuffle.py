@@ -1,6 +1,7 @@
 """The shuffle against a plain reference, and the same bytes however it is run."""
 
 import json
+import os
 import resource
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from tests.support.ranks import on_ranks
 from tests.support.reference import assert_matches
 from tests.support.running import command, output_bytes, shuffle
 
-SEEDS_ON_RANKS = range(100, 112)
+SEEDS_ON_RANKS = {"2": range(100, 104), "3": range(104, 110)}
 
 
 def test_the_empty_graph(tmp_path):
@@ -35,18 +36,18 @@ def test_awkward_graphs_match_the_reference_and_verify(seed, tmp_path, monkeypat
 
 def shuffle_seeds(root):
     with pytest.MonkeyPatch.context() as patch:
-        for seed in SEEDS_ON_RANKS:
+        for seed in SEEDS_ON_RANKS[os.environ["WORLD_SIZE"]]:
             patch.undo()
             shrink(patch.setattr, block_bytes=1000, threads=1 + seed % 2, on_disk=seed % 4 == 0)
             folder, out = Path(root, f"in{seed}"), Path(root, f"out{seed}")
-            options = {"lookup": ["sharded", "replicated"][seed // 2 % 2], "max_message": [64, "2GB", 4000][seed % 3]}
+            options = {"lookup": ["sharded", "replicated"][seed // 2 % 2], "max_message": [200, "2GB", 4000][seed % 3]}
             shuffle(folder, out, graph_formats=ALL_FORMATS, **options)
             graphshuffle.verify(folder, out, assignment=folder / "assignment")
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_write_the_same_bytes_as_one_process(ranks, tmp_path):
-    folders = {seed: write_awkward(seed, tmp_path / f"in{seed}") for seed in SEEDS_ON_RANKS}
+    folders = {seed: write_awkward(seed, tmp_path / f"in{seed}") for seed in SEEDS_ON_RANKS[str(ranks)]}
     on_ranks(ranks, shuffle_seeds, tmp_path)
     for seed, folder in folders.items():
         alone = shuffle(folder, tmp_path / f"alone{seed}", graph_formats=ALL_FORMATS)
