@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import get_args
 
 from graphshuffle.ingest.formats.detect import read_source
 from graphshuffle.ingest.options import (
@@ -11,10 +12,10 @@ from graphshuffle.ingest.options import (
     RepeatedNodes,
     Roles,
     UnknownNodes,
-    check_choice,
 )
 from graphshuffle.ingest.pipeline import Imported, write_graph
 from graphshuffle.ingest.workspace import budgeted, local_path
+from graphshuffle.partition.settings import check_choice
 from graphshuffle.runtime.resources import PathLike, Size
 
 
@@ -44,7 +45,7 @@ def import_graph(
 
     The keywords are the flags of `graphshuffle import`. `on_note` hears what was detected as it happens.
     """
-    check_choice("--format", format, Format)
+    check_choice("--format", format, get_args(Format))
     dialect = Dialect(separator, header, comment, decimal, encoding)
     policy = Policy(reverse, drop_loops, drop_repeats, repeated_nodes, unknown_nodes, fill)
     describe = partial(read_source, local_path(source), format, Roles(tuple(columns), tuple(node_types)), dialect)

@@ -7,11 +7,10 @@ import pyarrow.compute as pc
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
 from graphshuffle.ingest.keys import as_text
-from graphshuffle.ingest.numbers import EMPTY_WORDS, NumberReader, is_whole_number
+from graphshuffle.ingest.numbers import EMPTY_WORDS, NumberReader, is_number, is_whole_number
 from graphshuffle.ingest.rows import RowFile
 from graphshuffle.ingest.strings import to_numpy
 from graphshuffle.ingest.tables.base import Block, Table
-from graphshuffle.ingest.tables.vocabulary import is_number
 from graphshuffle.ingest.workspace import Workspace
 
 MAX_CLASSES = 500_000

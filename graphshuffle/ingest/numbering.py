@@ -15,13 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphshuffle.arrays import Array, id_dtype, prefix_sums
+from graphshuffle.errors import InputError
 from graphshuffle.ingest.rows import RowFile, Spans
 from graphshuffle.ingest.strings import string_buffers, strings_from, to_numpy
 from graphshuffle.ingest.workspace import Workspace
 from graphshuffle.kernel import kernel
 
-_BUCKET_BITS = 10
-_BUCKETS = 1 << _BUCKET_BITS
+_MIN_BUCKETS, _MAX_BUCKETS = 16, 1024
+_SEGMENT_BYTES = 4096  # A block's share of a bucket. Each takes a system call, so they must not be tiny.
+_TABLE_BLOCKS = 100  # The hash tables may take the memory of so many blocks, as no file is parsed meanwhile.
+_TABLE_BYTES_PER_KEY = 128
 _OVERHEAD_BYTES = 24  # What a key costs beside its text while it is matched.
 
 
@@ -34,10 +37,10 @@ class KeyBlock:
     bucket_rows: Array
     bucket_bytes: Array
 
-    def rows(self, low: int = 0, high: int = _BUCKETS) -> tuple[int, int]:
+    def rows(self, low: int = 0, high: int = -1) -> tuple[int, int]:
         return self.first_row + int(self.bucket_rows[low]), self.first_row + int(self.bucket_rows[high])
 
-    def bytes(self, low: int = 0, high: int = _BUCKETS) -> tuple[int, int]:
+    def bytes(self, low: int = 0, high: int = -1) -> tuple[int, int]:
         return self.first_byte + int(self.bucket_bytes[low]), self.first_byte + int(self.bucket_bytes[high])
 
 
@@ -49,6 +52,7 @@ class Numbering:
         self._text = RowFile(work.new_path(), np.uint8)
         self._lengths, self._places, self._codes = (RowFile(work.new_path(), np.int32) for _ in range(3))
         self._lock = threading.Lock()
+        self._buckets = min(_MAX_BUCKETS, max(_MIN_BUCKETS, work.block_bytes // _SEGMENT_BYTES))
         self.count = 0
 
     def store(self, keys: pa.Array) -> KeyBlock:
@@ -56,7 +60,7 @@ class Numbering:
         offsets, data = string_buffers(keys)
         text = np.empty(offsets[-1] - offsets[0], np.uint8)
         lengths, places = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-        bucket_rows, bucket_bytes = _deal(offsets, data, text, lengths, places)
+        bucket_rows, bucket_bytes = _deal(offsets, data, self._buckets, text, lengths, places)
         with self._lock:
             block = KeyBlock(self._lengths.rows, self._text.rows, bucket_rows, bucket_bytes)
             self._lengths.rows += len(keys)
@@ -69,6 +73,7 @@ class Numbering:
     def number(self, blocks: list[KeyBlock]) -> Iterator[pa.Array]:
         """Number the keys with the blocks in this order. Yields each block's new keys, in order of ID."""
         self._ids = RowFile(self._work.new_path(), id_dtype(self._lengths.rows))
+        self._ids.rows = self._codes.rows = self._places.rows = self._lengths.rows
         groups = self._bucket_groups(blocks)
         list(self._work.map(lambda group: self._match(blocks, *group), groups))
         for block, (positions, keys) in zip(blocks, self._work.map(self._new_keys, blocks), strict=True):
@@ -93,11 +98,11 @@ class Numbering:
 
     def _bucket_groups(self, blocks: list[KeyBlock]) -> Spans:
         """Neighbouring buckets are matched together while they are small, as all are in a small graph."""
-        starts = np.zeros(_BUCKETS + 1, np.int64)
+        starts = np.zeros(self._buckets + 1, np.int64)
         for block in blocks:
             starts += block.bucket_bytes + _OVERHEAD_BYTES * block.bucket_rows.astype(np.int64)
         cuts = [0, *(np.flatnonzero(np.diff(starts[:-1] // self._work.block_bytes)) + 1).tolist()]
-        return list(zip(cuts, [*cuts[1:], _BUCKETS], strict=True))
+        return list(zip(cuts, [*cuts[1:], self._buckets], strict=True))
 
     def _batches(self, blocks: list[KeyBlock], low: int, high: int) -> Iterator[tuple[Spans, Spans]]:
         """A group's rows and bytes in bounded batches: one frequent key can make a bucket of any size."""
@@ -124,6 +129,11 @@ class Numbering:
             _mark_first(codes, len(known))
             self._codes.write(rows, codes)
             known = encoded.dictionary
+            if _MIN_BUCKETS < self._buckets < _MAX_BUCKETS and len(known) > self._most_keys():
+                raise InputError("There are too many different IDs for this --memory. Give 1GB or more.")
+
+    def _most_keys(self) -> int:
+        return _TABLE_BLOCKS * self._work.block_bytes // (self._work.threads * _TABLE_BYTES_PER_KEY)
 
     def _new_keys(self, block: KeyBlock) -> tuple[Array, pa.Array]:
         places = self._places.read(*block.rows())
@@ -152,19 +162,19 @@ def first_appearances(id_blocks: Iterable[Array]) -> Iterator[Array]:
 
 
 @kernel
-def _deal(offsets: Array, data: Array, text: Array, lengths: Array, places: Array) -> tuple[Array, Array]:
+def _deal(offsets: Array, data: Array, buckets: int, text: Array, lengths: Array, places: Array) -> tuple[Array, Array]:
     """Counting-sort the keys by bucket into `text` and `lengths`; `places` says where each went."""
-    rows, size = np.zeros(_BUCKETS + 1, np.int32), np.zeros(_BUCKETS + 1, np.int32)
+    rows, size = np.zeros(buckets + 1, np.int32), np.zeros(buckets + 1, np.int32)
     for key in range(len(places)):
         mixed = np.uint64(0)
         for byte in data[offsets[key] : offsets[key + 1]]:
             mixed = mixed * np.uint64(257) + np.uint64(byte)
         mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        bucket = np.int64(mixed >> np.uint64(64 - _BUCKET_BITS))
+        bucket = np.int64((mixed >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32))
         places[key] = bucket
         rows[bucket + 1] += 1
         size[bucket + 1] += offsets[key + 1] - offsets[key]
-    for index in range(_BUCKETS):
+    for index in range(buckets):
         rows[index + 1] += rows[index]
         size[index + 1] += size[index]
     next_row, next_byte = rows.copy(), size.copy()

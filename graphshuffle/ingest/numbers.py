@@ -17,6 +17,7 @@ Locate = Callable[[int], str]
 
 EMPTY_WORDS = ("", "na", "n/a", "#n/a", "null", "none", "\\n", "<na>")
 _GAPS = " '\u00a0\u202f\u2019"
+_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
 _GROUP_MARK = {".": ",", ",": "."}
 
 
@@ -129,6 +130,10 @@ def refuse_rounded_integers(cells: pa.Array, values: Array, locate: Locate) -> N
             f"{locate(index)}: float32 would round {shown(cells[index])}. "
             'Give the feature dtype = "int64", or dtype = "float32" to accept that.'
         )
+
+
+def is_number(text: str) -> bool:
+    return len(text) < 100 and bool(_NUMBER.fullmatch(text))
 
 
 def is_whole_number(text: str) -> bool:

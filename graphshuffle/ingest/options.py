@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from graphshuffle.errors import InputError
+from graphshuffle.partition.settings import check_choice
 
 Format = Literal["auto", "edges", "triples", "description", "matrix-market", "metis", "ogb", "tu"]
 RepeatedNodes = Literal["refuse", "first"]
@@ -12,11 +13,6 @@ UnknownNodes = Literal["refuse", "add", "drop"]
 
 WHITESPACE = " "
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "comma": ",", "semicolon": ";"}
-
-
-def check_choice(flag: str, value: str, choices: object) -> None:
-    if value not in get_args(choices):
-        raise InputError(f"{flag}: {value!r} is not one of {', '.join(get_args(choices))}.")
 
 
 @dataclass(frozen=True)
@@ -74,5 +70,5 @@ class Policy:
     fill: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("--repeated-nodes", self.repeated_nodes, RepeatedNodes)
-        check_choice("--unknown-nodes", self.unknown_nodes, UnknownNodes)
+        check_choice("--repeated-nodes", self.repeated_nodes, get_args(RepeatedNodes))
+        check_choice("--unknown-nodes", self.unknown_nodes, get_args(UnknownNodes))

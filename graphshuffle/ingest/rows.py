@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike
 from graphshuffle.arrays import Array, as_bytes, spans
 
 Spans = list[tuple[int, int]]
+_LARGE_BYTES = 2**26
 
 
 class RowFile:
@@ -71,7 +73,13 @@ class RowFile:
         self.path = self.path.rename(path)
 
     def delete(self) -> None:
+        """Freeing a large file waits for the disk. That happens when it is closed, so a thread closes it."""
+        descriptor = os.open(self.path, os.O_RDONLY)
         self.path.unlink()
+        if self.rows * self.row_bytes > _LARGE_BYTES:
+            threading.Thread(target=os.close, args=[descriptor]).start()
+        else:
+            os.close(descriptor)
 
     def _header(self, rows: int) -> bytes:
         header = io.BytesIO()

@@ -182,7 +182,7 @@ class _Parser:
     def _files(self, entry: object, title: str) -> tuple[str, str, tuple[str, ...]]:
         fields = self._typed(entry, dict, f"the entry for {title}")
         declared = self._typed(fields.get("format"), dict, f'"format" of {title}')
-        name = FORMATS.get(str(declared.get("name")).lower())
+        name = FORMATS.get(str(declared.get("name")).strip().lower())
         if name is None:
             found = _sample(declared.get("name"))
             raise self._error(f"the format of {title} is {found}; expected csv, numpy or parquet")

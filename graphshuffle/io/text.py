@@ -22,6 +22,7 @@ _FEATURE_READER_BYTES = 48 * text_lines.BUFFER_BYTES
 _STREAM_BYTES = 12 * 2**20  # The window of a decompressor at its usual settings.
 _GUESSED_COMPRESSION = 3
 _NOT_WHOLE = re.compile(rb"[.eEnN]")
+_SWAP_MARKS = bytes.maketrans(b",.", b".,")
 _TRUTH_VALUE = re.compile(rb"true|false", re.IGNORECASE)
 
 
@@ -134,6 +135,8 @@ class TextFeatureChunk(TextChunk):
         delimiter = self.layout.delimiter.encode()
         for match in LINE.finditer(text):
             line = match.group().removeprefix(codecs.BOM_UTF8).partition(b"#")[0].rstrip(delimiter + b" \t")
+            if self.layout.decimal_comma:
+                line = line.translate(_SWAP_MARKS)  # A point is then a comma, and refused.
             if self.layout.index_column:
                 line = line.partition(delimiter)[2]
             if line.strip() and not line.lstrip().startswith(b"%"):
@@ -155,7 +158,8 @@ class TextFeatureChunk(TextChunk):
             try:
                 self._parse([line])
             except ValueError:
-                return self._bad_line(offset + start, line, expected)
+                written = line.translate(_SWAP_MARKS) if self.layout.decimal_comma else line
+                return self._bad_line(offset + start, written, expected)
         return InputError(f"{self.path}: expected {expected} on every line.")
 
 

@@ -1,11 +1,9 @@
-import os
-from pathlib import Path
-
 import pytest
 
 from graphshuffle.ingest import importer, restoring
 from graphshuffle.runtime.budget import Pace
 from tests.ingest.reading import Graph
+from tests.support.running import public_data
 
 
 @pytest.fixture
@@ -36,6 +34,4 @@ def any_block_size(request, monkeypatch):
 
 @pytest.fixture
 def raw_data():
-    if not os.environ.get("GRAPHSHUFFLE_DATA"):
-        pytest.skip("set GRAPHSHUFFLE_DATA to the folder of public graphs")
-    return Path(os.environ["GRAPHSHUFFLE_DATA"]) / "raw"
+    return public_data() / "raw"

@@ -48,6 +48,12 @@ SAVED = {
     "header in capitals": CLEAN.replace("src,dst", "SOURCE, Target"),
     "header as a comment": "#" + CLEAN,
     "columns swapped": "weight,to,from\n" + lines("1.5,{1},{0}"),
+    "names in a comment": "# Edges\n# to, from\n" + lines("{1},{0}"),
+    "an edge ID and other names that could be ends": "Id,subject,from,to,end\n" + lines("1,hi,{},{},9"),
+    "a date first": "day,buyer,seller\n" + lines("2024-01-31,{},{}"),
+    "networkx": lines("{} {} {{'w': 3, 'c': 1}}"),
+    "comments after and between": lines("{} {} # a b", "\n// note\n"),
+    "R": '"from" "to"\n' + "".join(f'"{row}" "{a}" "{b}"\n' for row, (a, b) in enumerate(EDGES, 1)),
     "row numbers": ",a,b\n" + lines("0,{},{}"),
     "trailing separators": "src,dst,\n" + lines("{},{},"),
     "joined with cat": "src,dst\n" + lines("{},{}", "\n\ufeffsrc,dst\n"),
@@ -177,6 +183,12 @@ def test_typed_files_give_the_same_raw_ids_as_text(load, tmp_path, any_block_siz
     pq.write_table(pa.table({"src": [1.0, 2.0**60], "dst": [1, 2]}), tmp_path / "e.parquet")
     with pytest.raises(InputError, match=r"row 2.*rounded"):
         load(tmp_path / "e.parquet")
+
+
+def test_triples_are_recognized_in_parquet_and_beside_further_columns(write, load, tmp_path):
+    pq.write_table(pa.table({"h": ["a", "b"], "r": ["x", "x"], "t": ["b", "c"]}), tmp_path / "t.parquet")
+    for source in (tmp_path / "t.parquet", write("t.tsv", "a\tx\tb\t1999\nb\tx\tc\t2001\n")):
+        assert load(source).edges("node:x:node") == pairs("a-b b-c")
 
 
 def test_relation_names_are_mapped_reversibly(write, load, any_block_size):

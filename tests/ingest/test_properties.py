@@ -8,16 +8,18 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from graphshuffle.errors import InputError
 from graphshuffle.ingest.names import safe_name
 from graphshuffle.ingest.numbering import Numbering
 from graphshuffle.ingest.numbers import NumberReader
 from graphshuffle.ingest.tables.tokens import read_rows, split_rows
 from graphshuffle.ingest.workspace import Workspace
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=80)
+seeded = settings(max_examples=80)
 cells = st.text('ab é\t,;"\r\n#', max_size=5)
 
 
@@ -76,3 +78,10 @@ def test_safe_names_can_be_undone(name):
     safe = safe_name(name)
     assert unquote(safe) == name and safe.isprintable()
     assert not set("/:~") & set(safe) and safe not in (".", "..", "_N", "_E")
+
+
+def test_more_ids_than_the_budget_can_match_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(Numbering, "_most_keys", lambda self: 2)
+    numbering = Numbering(Workspace(tmp_path, 2**19))
+    with pytest.raises(InputError, match="--memory"):
+        list(numbering.number([numbering.store(pa.array(["a", "b", "c"]))]))

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphshuffle.errors import InputError
+from graphshuffle.ingest.numbers import is_number
 from graphshuffle.ingest.options import Dialect, Format, Roles
 from graphshuffle.ingest.spec import DEFAULT_NODE_TYPE, EdgeSpec, GraphSpec, NodeSpec
 from graphshuffle.ingest.tables.base import Column, Table, folded, names_among
 from graphshuffle.ingest.tables.files import open_table
-from graphshuffle.ingest.tables.vocabulary import columns_for, is_number, names_both_ends
 from graphshuffle.ingest.workspace import Workspace
+from graphshuffle.io.text_names import columns_for, names_both_ends
 
 _STATED_NODES = re.compile(r"\bNodes:\s*(\d{1,18})\s+Edges:", re.IGNORECASE)
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})($|[ T]\d\d?:)")
+_MEASUREMENT_NAMES = ("time", "timestamp", "ts", "date", "weight", "rating", "score", "amount")
 _ROW_NUMBER_NAMES = ("", "id", "~id", "index", "unnamed: 0", "edge_id", "__index_level_0__")
 
 
@@ -46,16 +49,15 @@ def _given_columns(table: Table, kind: Format, columns: Sequence[Column]) -> lis
 def recognize_columns(table: Table, kind: Format) -> list[int]:
     """The source and the destination, with the relation between them if there is one."""
     sources, destinations = columns_for("source", table.names), columns_for("destination", table.names)
-    candidates = _candidates(table)
     if len(sources) == len(destinations) == 1:
         relations = columns_for("relation", table.names)
         if kind == "triples" and not relations:
-            relations = [column for column in candidates if column not in sources + destinations]
+            relations = [column for column in _candidates(table) if column not in sources + destinations]
         if kind == "edges" or (kind != "triples" and not relations):
             return sources + destinations
         if len(relations) == 1:
             return sources + relations + destinations
-    elif not (sources or destinations) and len(candidates) >= 2 + (kind == "triples"):
+    elif not (sources or destinations) and len(candidates := _candidates(table)) >= 2 + (kind == "triples"):
         is_triples = kind == "triples" or (kind != "edges" and _looks_like_triples(table, candidates))
         return candidates[: 2 + is_triples]
     found = ", ".join(map(table.title, range(min(20, len(table.names)))))
@@ -66,7 +68,7 @@ def recognize_columns(table: Table, kind: Format) -> list[int]:
 
 
 def _candidates(table: Table) -> list[int]:
-    """All columns but empty ones and a leading row number."""
+    """All columns but empty ones, and a row number, date or weight that comes first."""
     filled = [
         column
         for column, name in enumerate(table.names)
@@ -76,7 +78,15 @@ def _candidates(table: Table) -> list[int]:
     if has_row_number and folded(table.names[filled[0]]) == "id":
         # `id,friend,since` has no row number, and unique values in a sample do not prove one.
         raise InputError(f"{table.label}: column 'id' could name a node or the edge. Name both ends with --columns.")
-    return filled[has_row_number:]
+    filled = filled[has_row_number:]
+    while len(filled) > 2 and _is_measurement(table, filled[0]):
+        filled.pop(0)
+    return filled
+
+
+def _is_measurement(table: Table, column: int) -> bool:
+    is_date = bool(table.sample) and all(_DATE.match(row[column]) for row in table.sample)
+    return is_date or folded(table.names[column]) in _MEASUREMENT_NAMES
 
 
 def _looks_like_triples(table: Table, columns: list[int]) -> bool:

@@ -1,5 +1,6 @@
 """Tables in JSON Lines. Numbers stay the text they were written as; Arrow's reader would round long IDs."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterator, Sequence
@@ -40,14 +41,28 @@ def json_table(path: Path, dialect: Dialect, work: Workspace) -> Table | None:
 def _records(path: Path, dialect: Dialect, chunk_bytes: int) -> Iterator[tuple[list[int], list[Record]]]:
     number = 0
     for chunk in line_chunks(path, dialect.encoding, chunk_bytes):
-        lines, records = [], []
-        for line in chunk.splitlines():
+        texts = chunk.splitlines()
+        if records := _parse_together(texts):
+            yield list(range(number + 1, number + len(texts) + 1)), records
+            number += len(texts)
+            continue
+        lines = []
+        for line in texts:
             number += 1
             if (record := _parse(path, number, line)) is not None:
                 lines.append(number)
                 records.append(record)
         if records:
             yield lines, records
+
+
+def _parse_together(lines: list[bytes]) -> list[Record]:
+    """Several times faster than line by line. Empty unless each line is one object."""
+    try:
+        records: list[Record] = _DECODER.decode((b"[" + b",\n".join(lines) + b"]").decode())
+    except (ValueError, RecursionError):
+        return []
+    return records if len(records) == len(lines) and set(map(type, records)) == {dict} else []
 
 
 def _parse(path: Path, number: int, line: bytes) -> Record | None:
@@ -74,6 +89,9 @@ def _parse(path: Path, number: int, line: bytes) -> Record | None:
 def _column(path: Path, key: str, records: list[Record], lines: list[int]) -> pa.Array:
     values = [record[key] if key in record else _in_other_case(record, key) for record in records]
     is_list = isinstance(next((value for value in values if value is not None), None), list)
+    with contextlib.suppress(pa.ArrowException, UnicodeError):
+        if set(map(type, values)) == {list if is_list else str}:
+            return pa.array(values, pa.list_(pa.string()) if is_list else pa.string())
     texts = []
     for value, line in zip(values, lines, strict=True):
         try:

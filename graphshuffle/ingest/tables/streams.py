@@ -52,7 +52,7 @@ def reading(label: object, *also: type[Exception]) -> Iterator[None]:
     except InputError:
         raise
     except errors as error:
-        cause = getattr(error, "strerror", None) or f"{error}. It may be damaged or cut short"
+        cause = getattr(error, "strerror", None) or f"{str(error).rstrip('.')}. It may be damaged or cut short"
         raise InputError(f"{label} cannot be read: {cause}.") from error
 
 
@@ -110,6 +110,8 @@ def _utf8_chunks(path: Path, stated: str | None, chunk_bytes: int) -> Iterator[b
             if encoding != "utf-8":
                 chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding))
             for chunk in chunks:
+                if chunk[257:263] in (b"ustar\0", b"ustar ") and b"\0" in chunk:
+                    raise InputError(f"{path} is a tar archive. Unpack it, and give the file of edges.")
                 if b"\0" in chunk:
                     raise InputError(
                         f"{path} holds NUL bytes, so it is not plain text. "

@@ -14,7 +14,8 @@ from graphshuffle.ingest.numbers import shows_decimal_commas
 from graphshuffle.ingest.options import Dialect
 from graphshuffle.ingest.strings import string_buffers, to_numpy
 from graphshuffle.ingest.tables.base import Block, Table
-from graphshuffle.ingest.tables.layout import SEPARATOR_NAMES, Layout, detect_layout
+from graphshuffle.ingest.tables.layout import Layout, detect_layout
+from graphshuffle.ingest.tables.separators import SEPARATOR_NAMES
 from graphshuffle.ingest.tables.streams import encoding_of, first_bytes
 from graphshuffle.ingest.tables.tokens import BLANK, DATA, MARKED, Rows, read_rows
 from graphshuffle.ingest.workspace import Workspace, counted, shown

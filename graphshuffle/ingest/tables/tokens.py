@@ -21,7 +21,7 @@ from graphshuffle.limits import MAX_LINE_BYTES
 
 # Kinds of row. A marked row starts with a comment mark and goes straight on, as `#tag,other` does.
 DATA, BLANK, COMMENT, MARKED = range(4)
-_LF, _CR, _TAB, _SPACE, _QUOTE = b'\n\r\t "'
+_LF, _CR, _TAB, _SPACE, _QUOTE, _APOSTROPHE, _SLASH, _BRACE = b"\n\r\t \"'/{"
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,20 @@ def _skip_padding(data: Array, at: int, separator: int) -> int:
 
 
 @inline
+def _kind_of_row(data: Array, at: int, marks: Array, marks_are_sure: bool) -> int:
+    if marks[data[at]]:
+        return COMMENT if marks_are_sure or data[at + 1] == _SPACE or _is_line_end(data[at + 1]) else MARKED
+    is_slashed = data[at] == _SLASH and data[at + 1] == _SLASH and data[at + 2] == _SPACE
+    return COMMENT if is_slashed and not marks_are_sure else DATA
+
+
+@inline
+def _opens_dictionary(data: Array, at: int) -> bool:
+    """NetworkX ends each line with the edge's attributes, such as `{'weight': 3}`. They count as one cell."""
+    return bool(data[at] == _BRACE and data[at + 1] == _APOSTROPHE)
+
+
+@inline
 def _copy_plain(data: Array, at: int, stops: Array, packed: Array, size: int) -> tuple[int, int]:
     start = size
     while not stops[data[np.uint64(at)]]:  # Unsigned indices spare the test for negative ones.
@@ -152,13 +166,9 @@ def _split(
         if data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF:  # Joined files keep their BOMs.
             at += 3
         at = _skip_padding(data, at, separator)
-        kind = DATA
-        if marks[data[at]]:
-            after = data[at + 1]
-            is_sure = marks_are_sure or after == _SPACE or _is_line_end(after)
-            kind = COMMENT if is_sure else MARKED
+        kind = _kind_of_row(data, at, marks, marks_are_sure)
         while True:
-            if kind == COMMENT:
+            if kind == COMMENT or (separator == _SPACE and _opens_dictionary(data, at)):
                 at, size = _copy_plain(data, at, line_stops, packed, size)
             elif data[at] == _QUOTE:
                 closed, quoted_size, line_ends = _copy_quoted(data, at, packed, size)
@@ -175,6 +185,8 @@ def _split(
             ends[cell] = size
             if separator == _SPACE:
                 at = _skip_padding(data, at, separator)
+                if marks[data[at]] and data[at + 1] == _SPACE:  # A comment after the cells.
+                    at, _ = _copy_plain(data, at, line_stops, packed, size)
             if _is_line_end(data[at]):
                 break
             if separator != _SPACE:
