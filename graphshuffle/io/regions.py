@@ -93,3 +93,37 @@ def sync(path: str) -> None:
         raise
     finally:
         os.close(descriptor)
+
+
+class FileWriter:
+    """Writes a whole file, slot by slot. One that fits `buffer_bytes` is gathered and written in a single call."""
+
+    def __init__(self, path: str, layout: FileLayout, buffer_bytes: int) -> None:
+        self._path, self._buffer = path, None
+        self._slots = {key: Region(path, slot.offset) for key, slot in layout.slots.items()}
+        if layout.size_bytes > buffer_bytes:
+            self._literals = create_file(path, layout)
+            return
+        self._buffer, self._literals = np.empty(layout.size_bytes, np.uint8), []
+        for offset, content in layout.literals:
+            self._buffer.data[offset : offset + len(content)] = content
+        self._missing_bytes = sum(slot.tensor.size_bytes for slot in layout.slots.values())
+
+    def append(self, key: str, array: Array) -> None:
+        region = self._slots[key]
+        if self._buffer is None:
+            region.append(array)
+            return
+        start = region.offset + region.size_bytes
+        self._buffer.data[start : start + array.nbytes] = as_bytes(array).data
+        region.size_bytes += array.nbytes
+        self._missing_bytes -= array.nbytes
+
+    def finish(self) -> list[Region]:
+        if self._buffer is None:
+            return [*self._literals, *self._slots.values()]
+        assert not self._missing_bytes
+        with opened_for_writing(self._path) as descriptor:
+            write_at(descriptor, 0, self._buffer.data)
+            os.ftruncate(descriptor, len(self._buffer))
+        return [Region(self._path, 0, len(self._buffer), zlib_ng.crc32(self._buffer.data))]

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphshuffle.arrays import Array, id_dtype, prefix_sums, spans
 from graphshuffle.io.dgl_layout import FileLayout, Tensor, graph_layout, tensors_layout
-from graphshuffle.io.regions import Region
+from graphshuffle.io.regions import FileWriter
 from graphshuffle.kernel import kernel
 from graphshuffle.lookup.numbering import Numbering
 from graphshuffle.partition.context import Context
@@ -42,64 +42,63 @@ class _Builder:
         self._journal, self._routed = context.journals[part], routed_edges(context, part)
         self._block_rows = context.plan.paces.building.rows(_BYTES_PER_ROW)
         self._halo = Halo(nodes, part)
-        self._literals: list[Region] = []
-        self._slots: dict[str, Region] = {}
+        self._find_halo()
+        nodes_here, formats = self._halo.owned + self._halo.size, context.plan.settings.graph_formats
+        self._graph = self._writer(files.GRAPH, graph_layout(nodes_here, self._routed.runs.total, formats))
+        counts = zip(context.plan.graph.edges.types, edges.counts[part].tolist(), strict=True)
+        ids = {name: Tensor(np.dtype("<i8"), (count,)) for name, count in counts}
+        self._original_ids = self._writer(files.ORIGINAL_EDGE_IDS, tensors_layout(ids))
 
     def build(self) -> None:
-        halo, runs, formats = self._halo, self._routed.runs, self._context.plan.settings.graph_formats
-        for block in runs.blocks(self._block_rows):
-            halo.add_sources(block.records)
-            self._context.job.comm.alarm.check()
-        halo.close()
-        self._create(files.GRAPH, graph_layout(halo.owned + halo.size, runs.total, formats))
-        counts = zip(self._context.plan.graph.edges.types, self._edges.counts[self._part].tolist(), strict=True)
-        self._create(
-            files.ORIGINAL_EDGE_IDS, tensors_layout({name: Tensor(np.dtype("<i8"), (count,)) for name, count in counts})
-        )
+        formats = self._context.plan.settings.graph_formats
         self._write_owned("node", self._nodes)
         self._write_halo()
         self._write_owned("edge", self._edges)
         for name in sorted(set(formats) - {"coo"}):
             self._write_compressed(name)
         self._write_edges(with_coo="coo" in formats)
-        regions = [*self._literals, *self._slots.values()]
-        self._context.job.comm.counters.add("written_bytes", sum(region.size_bytes for region in regions))
-        self._context.finish(
-            self._journal, files.BUILT, regions, {"halo_nodes": halo.size, "cut_edges": halo.cut_edges}
-        )
+        written = [*self._graph.finish(), *self._original_ids.finish()]
+        self._context.job.comm.counters.add("written_bytes", sum(region.size_bytes for region in written))
+        facts = {"halo_nodes": self._halo.size, "cut_edges": self._halo.cut_edges}
+        self._context.finish(self._journal, files.BUILT, written, facts)
 
-    def _create(self, name: str, layout: FileLayout) -> None:
-        self._literals += self._journal.create(name, layout)
-        self._slots |= {key: Region(self._journal.path(name), slot.offset) for key, slot in layout.slots.items()}
+    def _find_halo(self) -> None:
+        for block in self._routed.runs.blocks(self._block_rows):
+            self._halo.add_sources(block.records)
+            self._context.job.comm.alarm.check()
+        self._halo.close()
+
+    def _writer(self, name: str, layout: FileLayout) -> FileWriter:
+        return FileWriter(self._journal.path(name), layout, self._context.plan.paces.building.block_bytes // 2)
 
     def _write_owned(self, kind: str, numbering: Numbering) -> None:
         first, last = numbering.part_range(self._part)
         type_edges = first + prefix_sums(numbering.counts[self._part])
         types = np.arange(len(type_edges) - 1, dtype=np.int32)
         for start, stop in spans(first, last, self._block_rows):
-            self._slots[f"{kind}/_ID"].append(np.arange(start, stop, dtype=np.int64))
-            self._slots[f"{kind}/_TYPE"].append(np.repeat(types, np.diff(type_edges.clip(start, stop))))
-            self._slots[f"{kind}/inner_{kind}"].append(np.ones(stop - start, np.uint8))
+            self._graph.append(f"{kind}/_ID", np.arange(start, stop, dtype=np.int64))
+            self._graph.append(f"{kind}/_TYPE", np.repeat(types, np.diff(type_edges.clip(start, stop))))
+            self._graph.append(f"{kind}/inner_{kind}", np.ones(stop - start, np.uint8))
             self._context.job.comm.alarm.check()
 
     def _write_halo(self) -> None:
         for ids, types in self._halo.members(self._block_rows):
-            self._slots["node/_ID"].append(ids)
-            self._slots["node/_TYPE"].append(types)
-            self._slots["node/inner_node"].append(np.zeros(len(ids), np.uint8))
+            self._graph.append("node/_ID", ids)
+            self._graph.append("node/_TYPE", types)
+            self._graph.append("node/inner_node", np.zeros(len(ids), np.uint8))
 
     def _write_edges(self, with_coo: bool) -> None:
         type_edges, done = prefix_sums(self._edges.counts[self._part]), 0
         for records, runs, lengths in self._routed.runs.blocks(self._block_rows):
             if with_coo:
                 for slot, endpoints in zip(("coo/src", "coo/dst"), self._halo.local_endpoints(records), strict=True):
-                    self._slots[slot].append(endpoints)
+                    self._graph.append(slot, endpoints)
             original_ids = np.empty(len(records), np.int64)
             _original_ids(records, self._routed.first_ids[runs], lengths, original_ids)
             bounds = (type_edges - done).clip(0, len(records))
             for type_id in np.flatnonzero(np.diff(bounds)).tolist():
                 name = self._context.plan.graph.edges.types[type_id]
-                self._slots[name].append(original_ids[bounds[type_id] : bounds[type_id + 1]])
+                self._original_ids.append(name, original_ids[bounds[type_id] : bounds[type_id + 1]])
             done += len(records)
             self._context.job.monitor.advance(len(records))
 
@@ -109,16 +108,16 @@ class _Builder:
         sorter = ExternalSort(dtype, SORT_BLOCKS * self._block_rows, self._context.scratch)
         # Only owned nodes are destinations, so CSC need not look for keys among the rest.
         keyed = nodes if name == "csr" else self._halo.owned
-        pointers, end = self._slots[f"{name}/indptr"], 0
-        pointers.append(np.zeros(1, np.int64))
+        end = 0
+        self._graph.append(f"{name}/indptr", np.zeros(1, np.int64))
         stretches = (
             sorter.sort(self._keyed_edges(name, dtype), edges, range(keyed)),
             sorter.sort([], 0, range(keyed, nodes)),
         )
         for records, key_counts in itertools.chain(*stretches):
-            pointers.append(end + np.cumsum(key_counts))
-            self._slots[f"{name}/indices"].append(records[:, 1].astype(np.int64))
-            self._slots[f"{name}/eids"].append(records[:, 2].astype(np.int64))
+            self._graph.append(f"{name}/indptr", end + np.cumsum(key_counts))
+            self._graph.append(f"{name}/indices", records[:, 1].astype(np.int64))
+            self._graph.append(f"{name}/eids", records[:, 2].astype(np.int64))
             end += int(key_counts.sum())
             self._context.job.comm.alarm.check()
 

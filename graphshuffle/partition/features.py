@@ -95,7 +95,7 @@ class _Router:
         return (self._pieces[index].cut.rows or 0) * self._pieces[index].column.row_bytes
 
     def _unit(self, index: int) -> str:
-        return f"{self._kind} piece {index}"
+        return f"{self._kind} {self._pieces[index].column.spec.key} {self._indices(index)}"
 
     def _count(self, labels: Labels, index: int) -> Iterator[dict[int, Message]]:
         ownership = self._context.plan.ownership

@@ -60,7 +60,7 @@ def survey_inputs(
     edge_types, node_features = len(graph.edge_lists), len(graph.edge_lists) + len(graph.nodes.features)
     return Inputs(
         graph,
-        found.deal(cut_pieces(found.columns[:edge_types], parts), ranks),
+        found.deal(found.bundled(cut_pieces(found.columns[:edge_types], parts), parts), ranks),
         _features(comm, found, [*found.columns[edge_types:node_features], *extra], parts, ranks, scan),
         _features(comm, found, found.columns[node_features:], parts, ranks, scan),
         found.digest(),
@@ -74,7 +74,10 @@ def _features(
     if scan and any(piece.cut.rows is None for piece in deal.pieces):
         deal = scan_text_features(comm, deal)
     typed = {piece.column.spec.key: piece.column for piece in deal.pieces}
-    return Features(tuple(typed.get(column.spec.key, column) for column in columns), deal)
+    return Features(
+        tuple(typed.get(column.spec.key, column) for column in columns),
+        found.deal(found.bundled(deal.pieces, parts), ranks),
+    )
 
 
 def computed_column(

@@ -13,6 +13,7 @@ import numpy as np
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
 from graphshuffle.io import columns, storage
+from graphshuffle.io.bundles import bundle
 from graphshuffle.io.columns import Column, Piece
 from graphshuffle.io.dtypes import stored_dtype
 from graphshuffle.io.metadata import ColumnSpec
@@ -72,6 +73,20 @@ class Survey:
             loads[readers[index]] += pieces[index].cut.size_bytes
         return Deal(tuple(pieces), readers)
 
+    def bundled(self, pieces: Sequence[Piece], parts: int) -> list[Piece]:
+        """Join neighbours that are too small for so many parts, if the same ranks have their files."""
+        groups: list[list[Piece]] = []
+        previous, size_bytes = None, 0
+        for piece in pieces:
+            able = self.holders.get(piece.chunk.path)
+            kin = piece.column, None if able is None else able.tobytes()
+            size_bytes += piece.cut.size_bytes
+            if kin != previous or size_bytes > (parts - 1) * WRITE_BYTES // 2:
+                groups.append([])
+                previous, size_bytes = kin, piece.cut.size_bytes
+            groups[-1].append(piece)
+        return [bundle(group) for group in groups]
+
 
 def survey(comm: Communicator, specs: Sequence[ColumnSpec]) -> Survey:
     """Each file is probed by one rank. Files are told apart by position, since their paths may differ by host."""
@@ -114,7 +129,7 @@ def _probe(comm: Communicator, files: Sequence[tuple[ColumnSpec, str]], own: Seq
 
 
 def cut_pieces(cut: Sequence[Column], parts: int) -> list[Piece]:
-    """The cuts do not depend on the ranks or the budget, so a resumed job meets the same pieces."""
+    """The cuts do not depend on the ranks or the budget, so a resumed job finds its pieces in the journals."""
     pieces: list[Piece] = []
     for column in cut:
         total_bytes = column.spec.rows * column.row_bytes

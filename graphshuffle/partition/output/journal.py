@@ -54,13 +54,17 @@ class PartJournal:
         return name in self._whole_files
 
     def checksums(self) -> dict[str, dict[str, int]]:
-        """Each file's size and CRC-32. Every byte must have been written exactly once."""
+        """Each file's size and CRC-32. Every byte must have been written."""
         by_file, found = _by_file(self._latest_records()), {}
         for name in files.PART_FILES:
-            if not self._covers(name, by_file[name]):
+            size_bytes = os.path.getsize(self.path(name))
+            if self._covers(name, by_file[name]):
+                crc32 = regions.joined_crc32(extent[1:] for extent in by_file[name])
+            elif _reach(by_file[name]) == size_bytes:  # Attempts that held other files cut the rows elsewhere.
+                crc32 = regions.read_crc32(self.path(name), 0, size_bytes)
+            else:
                 raise GraphShuffleError(f"{self.path(name)} is incomplete. Did an input file change while it was read?")
-            crc32 = regions.joined_crc32(extent[1:] for extent in by_file[name])
-            found[name] = {"bytes": os.path.getsize(self.path(name)), "crc32": crc32}
+            found[name] = {"bytes": size_bytes, "crc32": crc32}
         return found
 
     def _records(self, unit: str | None = None) -> Iterator[dict[str, Any]]:
@@ -98,3 +102,11 @@ def _by_file(records: Sequence[dict[str, Any]]) -> dict[str, list[Extent]]:
     for name, offset, size_bytes, crc32 in sorted(extent for record in records for extent in record["extents"]):
         by_file[name].append((offset, size_bytes, crc32))
     return by_file
+
+
+def _reach(extents: Sequence[Extent]) -> int:
+    """Where the first gap is."""
+    end = 0
+    for offset, size_bytes, _ in extents:
+        end = max(end, offset + size_bytes) if offset <= end else end
+    return end
