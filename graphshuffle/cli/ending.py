@@ -3,23 +3,29 @@
 import contextlib
 import os
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
 from graphshuffle.errors import GraphShuffleError, InputError
-from graphshuffle.runtime import allocator, signals
+from graphshuffle.runtime import alarm, allocator, signals
 from graphshuffle.runtime.launchers import Placement, detect
 
 _LINGER_SECONDS = 2
+_UNWIND_SECONDS = 10
 _INTERRUPTED = 130
 
 
 def run_and_exit(command: Callable[[], object]) -> NoReturn:
     allocator.tune()
     signals.stop_on_sigterm()
-    status = _status_of(command)
+    alarm.listeners.append(_end_soon)
+    _exit(_status_of(command))
+
+
+def _exit(status: int) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):
             stream.flush()
@@ -30,6 +36,18 @@ def run_and_exit(command: Callable[[], object]) -> NoReturn:
 def speaks() -> bool:
     """Whether this rank prints results."""
     return _placement().rank == 0
+
+
+def _end_soon(error: GraphShuffleError) -> None:
+    """The main thread may never hear of the failure, as when it waits for a network disk that is gone."""
+
+    def end() -> None:
+        time.sleep(_UNWIND_SECONDS)
+        _report(error)
+        _exit(error.exit_status)
+
+    signals.ignore_sigterm()
+    threading.Thread(target=end, name="last resort", daemon=True).start()
 
 
 def _status_of(command: Callable[[], object]) -> int:
@@ -54,7 +72,7 @@ def _status_of(command: Callable[[], object]) -> int:
 
 def _stopped() -> int:
     name = signals.received.name if signals.received else "SIGINT"
-    print(f"graphshuffle: stopped by {name}.", file=sys.stderr)
+    _say(f"graphshuffle: stopped by {name}.")
     return 128 + signals.received if signals.received else _INTERRUPTED
 
 
@@ -65,7 +83,13 @@ def _report(error: GraphShuffleError) -> None:
         time.sleep(_LINGER_SECONDS)  # Launchers end the rest when one rank exits, and this host's first must speak.
     else:
         rank = f" (rank {placement.rank})" if placement.size > 1 and not error.same_on_every_rank else ""
-        print(f"graphshuffle{rank}: error: {error}", file=sys.stderr)
+        _say(f"graphshuffle{rank}: error: {error}")
+
+
+def _say(line: str) -> None:
+    """In one write, so that the lines of several ranks do not mix. Whoever was reading may be gone."""
+    with contextlib.suppress(OSError):
+        sys.stderr.write(line + "\n")
 
 
 def _placement() -> Placement:

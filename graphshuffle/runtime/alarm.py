@@ -10,6 +10,9 @@ from graphshuffle.errors import GraphShuffleError
 T = TypeVar("T")
 _POLL_SECONDS = 0.1
 
+# For a program that is nothing but one job. Each is called with its first failure, on any thread.
+listeners: list[Callable[[GraphShuffleError], None]] = []
+
 
 class Alarm:
     def __init__(self) -> None:
@@ -23,6 +26,8 @@ class Alarm:
             if self.error is not None:
                 return False
             self.error = error
+        for listener in listeners:
+            listener(error)
         self._rung.set()
         return True
 

@@ -10,6 +10,7 @@ from graphshuffle.errors import GraphShuffleError, InputError, RankError
 from graphshuffle.runtime.alarm import Waiter
 from graphshuffle.runtime.communicator import Communicator, TransportError
 from graphshuffle.runtime.launchers import Placement
+from graphshuffle.runtime.roll_call import MeetingError, RollCall
 from graphshuffle.runtime.watch import Watch
 
 _START_SECONDS = 600
@@ -24,11 +25,11 @@ def connected(comm: Communicator, placement: Placement, stage: Callable[[], str]
     from graphshuffle.runtime import gloo  # Costs over a second and 200 MB, which a lone process never pays.
 
     _allow_sockets(placement.size)
-    waiter = Waiter(comm.alarm)
-    transport, links = waiter.call(lambda: gloo.meet(placement, _start_seconds()))
-    watch = Watch(comm.rank, comm.alarm, links, stage)
-    comm.attach((transport, waiter))
+    waiter, watch, transport = Waiter(comm.alarm), Watch(comm.rank, comm.alarm, stage), None
+    roll_call = RollCall(placement, watch, comm.alarm, _start_seconds())
     try:
+        transport = waiter.call(lambda: gloo.meet(roll_call))
+        comm.attach((transport, waiter))
         yield watch
         comm.barrier()
     except BaseException as error:
@@ -39,13 +40,13 @@ def connected(comm: Communicator, placement: Placement, stage: Callable[[], str]
     finally:
         watch.close()
         comm.attach(None)
-        if comm.alarm.error:
+        if comm.alarm.error and transport:
             gloo.abandon(transport)
         waiter.close(0 if comm.alarm.error else 1)
 
 
 def _first_cause(error: BaseException, comm: Communicator, watch: Watch, stage: str) -> BaseException:
-    if isinstance(error, TransportError):
+    if isinstance(error, TransportError | MeetingError) and watch.is_linked:
         comm.alarm.wait(_CAUSE_SECONDS)
     if comm.alarm.error is None:
         watch.tell_failure(_for_other_ranks(error, comm.rank, stage))

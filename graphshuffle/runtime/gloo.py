@@ -4,9 +4,7 @@ import contextlib
 import ctypes
 import hashlib
 import ipaddress
-import json
 import os
-import secrets
 import socket
 import tempfile
 from collections import Counter
@@ -19,8 +17,8 @@ import torch.distributed
 
 from graphshuffle.arrays import Array
 from graphshuffle.errors import GraphShuffleError
-from graphshuffle.runtime import watch
 from graphshuffle.runtime.launchers import Placement
+from graphshuffle.runtime.roll_call import MeetingError, RollCall
 
 _LOOPBACK = "127.0.0.1"
 _NEVER = timedelta(days=3650)  # A slow rank is never timed out. The watch finds the lost ones.
@@ -49,30 +47,36 @@ def _tensor(content: Array) -> torch.Tensor:
     return torch.from_numpy(content if content.flags.writeable else content.copy())
 
 
-def meet(placement: Placement, timeout_seconds: float) -> tuple[GlooTransport, list[watch.Link]]:
+def meet(roll_call: RollCall) -> GlooTransport:
+    placement, timeout = roll_call.placement, timedelta(seconds=roll_call.seconds)
     _meetings[placement.job_key] += 1
-    meeting, timeout = (f"{placement.job_key}/{_meetings[placement.job_key]}", timedelta(seconds=timeout_seconds))
+    meeting = f"{placement.job_key}/{_meetings[placement.job_key]}"
     path = None if placement.master else _meeting_file(meeting)
     try:
         shared = _distributed.FileStore(path, -1) if path else _tcp_store(placement, timeout)
         shared.set_timeout(timeout)
         store = _distributed.PrefixStore(f"graphshuffle/{meeting}", shared)
         address = _own_address(placement, store)
-        links = _link(placement, store, address, timeout_seconds)
-        group = _distributed.ProcessGroupGloo(store, placement.rank, placement.size, _options(address, timeout))
+        if placement.rank:
+            token = roll_call.answer(lambda: store.get("invitation"))
+        else:
+            token = roll_call.call(address, lambda invitation: store.set("invitation", invitation))
+        own_store = _distributed.PrefixStore(token, store)
+        group = _distributed.ProcessGroupGloo(own_store, placement.rank, placement.size, _options(address, timeout))
         group.barrier().wait()
     except (RuntimeError, OSError) as error:
         where = "{}:{}".format(*placement.master) if placement.master else "this host"
-        raise GraphShuffleError(
+        reason = str(error).partition("\n")[0]
+        raise MeetingError(
             f"Rank {placement.rank} could not meet all {placement.size} ranks at {where} "
-            f"({str(error).splitlines()[0]}). Check that every rank started and that the hosts reach each other."
+            f"({reason}). Check that every rank started and that the hosts reach each other."
         ) from None
     finally:
         if path and placement.rank == 0:
             with contextlib.suppress(OSError):
                 os.unlink(path)
     group._set_default_timeout(_NEVER)
-    return GlooTransport(group), links
+    return GlooTransport(group)
 
 
 def _meeting_file(meeting: str) -> str:
@@ -88,15 +92,25 @@ def _tcp_store(placement: Placement, timeout: timedelta) -> Any:
     assert placement.master
     if placement.master not in _tcp_stores:
         serves = placement.rank == 0 and not placement.launcher_serves_store
+        listener = _loopback_listener(*placement.master) if serves else None
+        options = {"wait_for_workers": False, "multi_tenant": True, "master_listen_fd": listener}
         _tcp_stores[placement.master] = _distributed.TCPStore(
-            *placement.master, placement.size, serves, timeout, wait_for_workers=False, multi_tenant=True
+            *placement.master, placement.size, serves, timeout, **options
         )
     return _tcp_stores[placement.master]
 
 
+def _loopback_listener(host: str, port: int) -> int | None:
+    """torch listens on every interface, which a job that meets at 127.0.0.1 has no need of."""
+    if host == _LOOPBACK:
+        with contextlib.suppress(OSError):  # The caller's own store may have the port. torch then shares that.
+            return socket.create_server((host, port), backlog=socket.SOMAXCONN).detach()
+    return None
+
+
 def _own_address(placement: Placement, store: Any) -> str:
     """The address that the other ranks can reach: the one on our route to rank 0's host."""
-    if placement.master is None:
+    if placement.master is None or (placement.master[0] == _LOOPBACK and not placement.launcher_serves_store):
         return _LOOPBACK
     master = _resolve(placement.master[0])
     store.set(f"master/{placement.rank}", master)
@@ -111,16 +125,6 @@ def _own_address(placement: Placement, store: Any) -> str:
 def _resolve(host: str) -> str:
     found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
-
-
-def _link(placement: Placement, store: Any, address: str, timeout_seconds: float) -> list[watch.Link]:
-    if placement.rank:
-        hub_address, port, token = json.loads(store.get("watch"))
-        return watch.join_rank_zero(hub_address, port, placement.rank, token, timeout_seconds)
-    with watch.listen(address, placement.size) as server:
-        token = secrets.token_hex(16)
-        store.set("watch", json.dumps([address, server.getsockname()[1], token]))
-        return watch.accept_ranks(server, placement.size, token, timeout_seconds)
 
 
 def _options(address: str, timeout: timedelta) -> Any:

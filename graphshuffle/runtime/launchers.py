@@ -63,7 +63,7 @@ def _placement(
     serves_store = rank_name == "RANK" and environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     known_to_be_one_host = one_host and (local_size in environ or "SLURM_NNODES" in environ)
     master = None if known_to_be_one_host and rank_name != "RANK" else _master(environ, one_host)
-    key = environ.get("TORCHELASTIC_RESTART_COUNT", "0") if master else _local_job_key(environ)
+    key = "" if master else _local_job_key(environ)
     return Placement(rank, size, _number(environ, local_name, rank), master, key, serves_store)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 
@@ -16,6 +17,7 @@ from graphshuffle.runtime.spill import Spill
 class Scratch:
     def __init__(self, folder: str, counters: Counters) -> None:
         self.folder, self._counters = folder, counters
+        self.inherited: list[str] = []  # The scratch folders of earlier attempts.
         self._spills: list[Spill] = []
 
     def spill(self) -> Spill:
@@ -26,6 +28,10 @@ class Scratch:
         return (
             paged.DiskArray(length, dtype, self.folder, self._counters) if on_disk else paged.MemoryArray(length, dtype)
         )
+
+    def drop_inherited(self) -> None:
+        while self.inherited:
+            shutil.rmtree(self.inherited.pop(), ignore_errors=True)
 
     def clear(self) -> None:
         """Remove every spill but those marked to be kept."""

@@ -16,7 +16,6 @@ from graphshuffle.errors import GraphShuffleError, InputError, RankError, Verifi
 from graphshuffle.runtime.alarm import Alarm
 
 _SILENCE_SECONDS = 15
-_HELLO_SECONDS = 10
 _MAX_LINE_BYTES = 2**16
 _MAX_MESSAGE_CHARACTERS = 4000
 _SHARED_ERRORS: dict[str, type[GraphShuffleError]] = {kind.__name__: kind for kind in (InputError, VerificationError)}
@@ -28,6 +27,7 @@ class Link:
     def __init__(self, channel: socket.socket, peer: int) -> None:
         self.channel, self.peer, self.finished = channel, peer, False
         self._received, self._lock = b"", threading.Lock()
+        self._broken: OSError | None = None
         channel.settimeout(None)
         channel.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         options = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 6}
@@ -36,11 +36,16 @@ class Link:
                 channel.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
     def send(self, **message: object) -> None:
-        with self._lock, contextlib.suppress(OSError):  # The reading side reports a broken link.
-            self.channel.sendall(json.dumps(message).encode() + b"\n")
+        with self._lock:
+            try:
+                self.channel.sendall(json.dumps(message).encode() + b"\n")
+            except OSError as error:  # The reading side reports it.
+                self._broken = self._broken or error
 
     def receive(self) -> Iterator[dict[str, Any]]:
         fresh = self.channel.recv(_MAX_LINE_BYTES)
+        if not fresh and self._broken:  # The kernel reports a failure once, and a send may have taken it.
+            raise self._broken
         if not fresh:
             raise ConnectionResetError
         *lines, self._received = (self._received + fresh).split(b"\n")
@@ -48,23 +53,36 @@ class Link:
 
 
 class Watch:
-    def __init__(self, rank: int, alarm: Alarm, links: list[Link], stage: Callable[[], str]) -> None:
+    def __init__(self, rank: int, alarm: Alarm, stage: Callable[[], str]) -> None:
         self.peer_progress: dict[int, tuple[str, int]] = {}
         self.failed_rank: int | None = None
-        self._rank, self._alarm, self._links, self._stage = rank, alarm, links, stage
-        self._closing = False
-        self._lock = threading.Lock()
+        self._rank, self._alarm, self._stage = rank, alarm, stage
+        self._links: list[Link] = []
+        self._closing, self._heard = False, True
+        self._lock, self._selector = threading.Lock(), selectors.DefaultSelector()
         self._thread = threading.Thread(target=self._listen, name="watch", daemon=True)
-        self._thread.start()
+
+    @property
+    def is_linked(self) -> bool:
+        return bool(self._links)
+
+    def add(self, link: Link) -> None:
+        with self._lock:
+            self._links.append(link)
+            self._selector.register(link.channel, selectors.EVENT_READ, link)
+            if len(self._links) == 1:
+                self._thread.start()
 
     def tell_progress(self, stage: str, done: int) -> None:
-        if self._rank:
+        """One report at a time. More would fill a suspended rank 0's socket, which the kernel takes for silence."""
+        if self._rank and self._heard:
+            self._heard = False
             self._links[0].send(stage=stage, done=done)
 
     def tell_failure(self, error: GraphShuffleError) -> None:
         """Rank 0 decides which failure came first, and rings every alarm with that one."""
         message = {"failed": self._rank, "kind": type(error).__name__, "why": str(error)[:_MAX_MESSAGE_CHARACTERS]}
-        if self._rank:
+        if self._rank and self._links:
             self._links[0].send(**message)
         else:
             self._on_failure(message)
@@ -76,14 +94,13 @@ class Watch:
             with contextlib.suppress(OSError):
                 link.channel.shutdown(socket.SHUT_WR)
         # Closing with unread data would reset the connection, and could lose what was just sent.
-        self._thread.join(1)
+        if self._thread.is_alive():
+            self._thread.join(1)
         for link in self._links:
             link.channel.close()
 
     def _listen(self) -> None:
-        with selectors.DefaultSelector() as selector:
-            for link in self._links:
-                selector.register(link.channel, selectors.EVENT_READ, link)
+        with self._selector as selector:
             while selector.get_map():
                 for key, _ in selector.select():
                     if not self._read(key.data):
@@ -96,8 +113,11 @@ class Watch:
                     self._on_failure(message)
                 elif "bye" in message:
                     link.finished = True
+                elif "heard" in message:
+                    self._heard = True
                 else:
                     self.peer_progress[link.peer] = message["stage"], message["done"]
+                    link.send(heard=True)
         except OSError as error:
             if not link.finished and not self._closing:
                 fate = "was killed" if isinstance(error, ConnectionError) else "became unreachable"
@@ -115,31 +135,3 @@ class Watch:
             for link in self._links if self._rank == 0 else ():
                 link.send(**message)
             self._alarm.ring(kind(message["why"]))
-
-
-def listen(address: str, size: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    return socket.create_server((address, 0), family=family, backlog=size)
-
-
-def accept_ranks(server: socket.socket, size: int, token: str, timeout_seconds: float) -> list[Link]:
-    links: list[Link] = []
-    server.settimeout(timeout_seconds)
-    while len(links) < size - 1:
-        channel, _ = server.accept()
-        channel.settimeout(_HELLO_SECONDS)
-        try:
-            hello = channel.recv(len(token) + 8, socket.MSG_WAITALL).decode()
-        except (OSError, UnicodeError):
-            hello = ""
-        if hello.startswith(token) and hello[len(token) :].isdecimal():
-            links.append(Link(channel, int(hello[len(token) :])))
-        else:  # A health check or a port scan.
-            channel.close()
-    return links
-
-
-def join_rank_zero(address: str, port: int, rank: int, token: str, timeout_seconds: float) -> list[Link]:
-    channel = socket.create_connection((address, port), timeout_seconds)
-    channel.sendall(f"{token}{rank:08}".encode())
-    return [Link(channel, 0)]

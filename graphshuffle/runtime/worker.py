@@ -3,21 +3,17 @@
 import os
 import pkgutil
 import sys
-import threading
-import time
 import traceback
 from typing import Any, NoReturn
 
 from graphshuffle.errors import GraphShuffleError
 from graphshuffle.runtime import allocator, signals
 
-_GRACE_SECONDS = 2
-
 
 def main(order: dict[str, Any]) -> NoReturn:
     allocator.tune()
     signals.stop_on_sigterm()
-    threading.Thread(target=_end_with_rank_zero, daemon=True).start()
+    signals.stop_when_stdin_closes(unwind=False)  # Rank 0 closes it when done, while this rank may be cleaning up.
     status = 1
     try:
         _work(order)
@@ -40,10 +36,3 @@ def _work(order: dict[str, Any]) -> None:
     task, settings_type = pkgutil.resolve_name(order["task"]), pkgutil.resolve_name(order["settings_type"])
     fields = {name: tuple(value) if isinstance(value, list) else value for name, value in order["settings"].items()}
     run_rank(task, settings_type(**fields), Resources(**order["resources"]), Placement(**order["placement"]))
-
-
-def _end_with_rank_zero() -> None:
-    while os.read(0, 1):
-        pass
-    time.sleep(_GRACE_SECONDS)  # Time to remove its scratch files.
-    os._exit(1)
