@@ -117,7 +117,7 @@ def _opened(path: str) -> Iterator[Any]:
         try:
             yield pq.ParquetFile(source, buffer_size=_buffer_bytes(path), pre_buffer=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-            if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
+            if isinstance(error, OSError) and error.errno:
                 raise  # The disk or the network failed, not the file's content.
             reason = str(error).strip().splitlines()[0]
             raise InputError(f"{path}: cannot be read as Parquet ({reason}). Write or copy it again.") from None

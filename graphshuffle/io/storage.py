@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, cast
 from graphshuffle.arrays import Array, as_bytes
 from graphshuffle.errors import InputError
 from graphshuffle.io import s3
+from graphshuffle.io.s3_reader import ObjectReader
 
 
 @dataclass(frozen=True)
@@ -51,17 +52,17 @@ def names_in(folder: str) -> set[str]:
 
 def open_binary(location: str) -> BinaryIO:
     if is_url(location):
-        return cast(BinaryIO, s3.open_input(location))
+        return cast(BinaryIO, ObjectReader(location))
     with _refusing_unreadable(location):
         return open(location, "rb", buffering=0)
 
 
 def open_for_arrow(location: str) -> Any:
-    """A file that Arrow reads without the GIL."""
+    """A file for Arrow to read. A local one is read without the GIL."""
     import pyarrow
 
     if is_url(location):
-        return s3.open_input(location)
+        return pyarrow.PythonFile(ObjectReader(location), "r")
     with _refusing_unreadable(location):
         return pyarrow.OSFile(location)
 

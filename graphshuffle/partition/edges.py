@@ -45,6 +45,7 @@ def route_edges(context: Context, nodes: Nodes) -> Edges:
     comm = context.job.comm
     if not comm.any(not _already_routed(context)):
         return Edges(_number_edges(context), None, None)
+    context.scratch.drop_inherited()
     spill = context.scratch.spill()
     with contextlib.closing((table := build_table(context, nodes)).values):
         index, labels = _Router(context, nodes.numbering, table, spill).route()

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphshuffle.arrays import id_dtype
 from graphshuffle.errors import GraphShuffleError
+from graphshuffle.io import storage
 from graphshuffle.partition.labels import LABEL
 from graphshuffle.partition.plan import Plan
 from graphshuffle.runtime.runs import RECORD_WIDTH
@@ -125,7 +126,8 @@ def check_free_disk(plan: Plan, work: str, scratch: str, output_share: float, sc
     for folder, needed in needs.items():
         free = shutil.disk_usage(folder).free
         if needed > free and needed > free + _held_bytes(folder):
-            fix = "Free some space, or choose another " + ("--scratch." if folder == scratch else "output folder.")
+            is_scratch = folder == scratch or storage.is_url(plan.settings.out)
+            fix = "Free some space, or choose another " + ("--scratch." if is_scratch else "output folder.")
             raise GraphShuffleError(
                 f"{os.path.dirname(folder)} has {format_size(free)} free, "
                 f"but this job needs at least {format_size(needed)} there. {fix}"

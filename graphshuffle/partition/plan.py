@@ -1,7 +1,7 @@
 """The first stage: read the metadata, headers and footers, and refuse what is wrong before any heavy work."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphshuffle import limits
 from graphshuffle.errors import InputError
@@ -34,11 +34,14 @@ class Plan:
 def make_plan(job: Job, settings: RunSettings, ranks: int, measure: Callable[[], Budget], scan: bool = True) -> Plan:
     """The plan for `ranks` ranks, who need not be this job's."""
     graph = read_graph(settings.input, settings.keep_column_axis)
+    graph = replace(graph, name=settings.graph_name or graph.name)
     job.agree({"the content of the metadata": graph.digest})
     if settings.assignment is not None:
         assignment = open_folder(job.comm, settings.assignment, graph.nodes, ranks)
     else:
         assignment = _chosen(graph, settings, ranks)
+    if settings.stated_parts not in (None, assignment.parts):
+        raise InputError(f"--num-parts is {settings.stated_parts}, but {settings.assignment} has {assignment.parts}.")
     _check_range_count(graph, assignment.parts)
     inputs = survey_inputs(job.comm, graph, assignment.parts, ranks, original_id_columns(graph.nodes), scan)
     budget = measure()

@@ -25,7 +25,10 @@ class RunSettings:
     resume: bool = False
     overwrite: bool = False
     fsync: bool = True
+    # For the stand-ins of DGL's scripts.
     keep_column_axis: bool = False
+    graph_name: str | None = None
+    stated_parts: int | None = None
 
     def __post_init__(self) -> None:
         if (self.assignment is None) == (self.parts is None):

@@ -49,6 +49,7 @@ def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary
             route_features(context, "edge", edges.labels, edges.numbering)
         with stage("build parts", graph.edges.total, "edges"):
             build_parts(context, nodes.numbering, edges)
+        context.scratch.drop_inherited()
         # Last, so that the routed edges are gone before these take up the disk and the page cache.
         with stage("route node features", inputs.node_features.size_bytes, "bytes"):
             route_features(context, "node", nodes.labels, nodes.numbering)

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from graphshuffle.io import s3_writer, storage
 from graphshuffle.partition import estimate
 from graphshuffle.partition.context import Context
 from graphshuffle.partition.output import documents
@@ -33,6 +34,7 @@ def agree_on_settings(job: Job, settings: RunSettings) -> None:
 def source_of(plan: Plan) -> Source:
     return {
         "the input's metadata": plan.graph.digest,
+        "the graph's name": plan.graph.name,
         "the size or time of an input file": plan.inputs.files_digest,
         "the number of parts": plan.assignment.parts,
         "the assignment": plan.assignment.origin,
@@ -44,20 +46,23 @@ def source_of(plan: Plan) -> Source:
 def finished_parts(workspace: Workspace, plan: Plan) -> tuple[PartSummary, ...]:
     """The parts of the run being resumed, if it had already published them."""
     manifest = workspace.finished_manifest()
-    if manifest is None or (plan.settings.overwrite and manifest["source"] != source_of(plan)):
+    if manifest is None:
         return ()
-    if manifest["source"] != source_of(plan) and workspace.is_replacing():
+    if manifest["source"] != source_of(plan) and (plan.settings.overwrite or workspace.is_replacing()):
         return ()
     check_same_source(plan.settings.out, manifest["source"], source_of(plan))
-    return documents.summaries(manifest["parts"])
+    return documents.summaries(manifest["parts"]) if workspace.holds(manifest) else ()
 
 
 @contextlib.contextmanager
 def open_context(job: Job, plan: Plan, workspace: Workspace) -> Iterator[Context]:
     _announce(job, plan)
+    _check_uploadable(plan)
     try:
         workspace.begin(source_of(plan))
+        inherited = workspace.earlier_scratch()
         with open_scratch(workspace.scratch_parent, job.comm.counters) as scratch:
+            scratch.inherited = inherited
             _check_free_disk(job, plan, workspace)
             journals = {part: workspace.journal(part) for part in plan.ownership.parts_of(job.comm.rank)}
             if plan.settings.resume:
@@ -77,6 +82,13 @@ def _announce(job: Job, plan: Plan) -> None:
         f"into {plan.assignment.parts:,} parts (ranks: {job.comm.size}, "
         f"memory for each: {format_size(plan.budget.total_bytes)}, lookup: {plan.paces.lookup})"
     )
+
+
+def _check_uploadable(plan: Plan) -> None:
+    """By the average part, to refuse before the work. Each file is checked again before it is uploaded."""
+    if storage.is_url(plan.settings.out):
+        largest = max(plan.inputs.node_features.size_bytes, plan.inputs.edge_features.size_bytes)
+        s3_writer.check_fits(plan.settings.out, largest // plan.assignment.parts)
 
 
 def _check_free_disk(job: Job, plan: Plan, workspace: Workspace) -> None:

@@ -18,6 +18,7 @@ from graphshuffle.io.columns import Column, Piece
 from graphshuffle.io.dtypes import stored_dtype
 from graphshuffle.io.metadata import ColumnSpec
 from graphshuffle.io.text import TextFeatureChunk
+from graphshuffle.partition.copies import compare_copies
 from graphshuffle.runtime.communicator import Communicator
 from graphshuffle.runtime.pump import for_each
 from graphshuffle.sizes import KiB, MiB
@@ -102,10 +103,12 @@ def survey(comm: Communicator, specs: Sequence[ColumnSpec]) -> Survey:
             holders[path] = able
         if able[index % len(able)] == comm.rank:
             own.append(index)
+    newest = compare_copies(comm, [path for _, path in files], present[comm.rank])
     probed = _probe(comm, files, own)
     chunks = iter(columns.chunk_from(*file, found) for file, found in zip(files, probed, strict=True))
     joined = tuple(columns.join_chunks(spec, [next(chunks) for _ in spec.paths]) for spec in specs)
-    return Survey(joined, holders, [found["status"] for found in probed])
+    statuses = [(found["status"][0], newest.get(index, found["status"][1])) for index, found in enumerate(probed)]
+    return Survey(joined, holders, statuses)
 
 
 def _presence(comm: Communicator, paths: Sequence[str]) -> Array:

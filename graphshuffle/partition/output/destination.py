@@ -3,53 +3,84 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Protocol
 
 from graphshuffle.io import regions
 from graphshuffle.partition.output import files
+from graphshuffle.runtime.communicator import Communicator
 
-STAGED = "staged"
-_PREVIOUS = "previous"
+STAGED, PREVIOUS = "staged", "previous"
+BARRIERS = 2
 _ALL_MOVED = "all-moved"
 
 
+@dataclass(frozen=True)
+class Publication:
+    parts_here: Sequence[int]  # Those in this keeper's work folder.
+    sizes: dict[str, int]  # Of the files of all parts, by path from the output's root.
+    manifest: bytes
+    metadata: bytes
+    working_bytes: int  # The memory that publishing may use.
+
+
 class Destination(Protocol):
-    """One rank for each work folder calls these."""
+    """One rank for each work folder, its keeper, calls the methods."""
 
     location: str
     work: str  # The local folder where parts are staged.
 
+    def held(self, leads: bool) -> AbstractContextManager[None]:
+        """Keep other jobs out, if the work folder's lock does not. One keeper of the job `leads`."""
+
+    def is_unfinished(self) -> bool:
+        """Whether the output itself shows an interrupted `publish`, whatever the work folder holds."""
+
     def recover(self) -> None:
         """Finish or undo whatever an interrupted `publish` left."""
 
-    def publish(self, parts: Sequence[int], manifest: bytes, metadata: bytes, barrier: Callable[[], None]) -> None:
-        """Replace the output with the staged `parts`. Call `barrier` once, when they are in place."""
+    def publish(self, publication: Publication) -> None:
+        """Replace the output with the staged parts. Meanwhile the other ranks pass `BARRIERS` barriers."""
+
+    def finish(self) -> None:
+        """Remove what a complete output no longer needs, outside the work folder. Any rank may call it."""
 
 
 class Folder:
-    def __init__(self, location: str, fsync: bool) -> None:
-        self.location, self._fsync = location, fsync
+    def __init__(self, comm: Communicator, location: str, fsync: bool) -> None:
+        self.location, self._comm, self._fsync = location, comm, fsync
         self._root = os.path.abspath(location)
         self.work = os.path.join(self._root, files.WORK)
-        self._staged, self._previous = os.path.join(self.work, STAGED), os.path.join(self.work, _PREVIOUS)
+        self._staged, self._previous = os.path.join(self.work, STAGED), os.path.join(self.work, PREVIOUS)
 
-    def publish(self, parts: Sequence[int], manifest: bytes, metadata: bytes, barrier: Callable[[], None]) -> None:
-        for name, content in ((files.MANIFEST, manifest), (files.METADATA, metadata)):
+    def held(self, leads: bool) -> AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def is_unfinished(self) -> bool:
+        return False
+
+    def publish(self, publication: Publication) -> None:
+        for name, content in ((files.MANIFEST, publication.manifest), (files.METADATA, publication.metadata)):
             with regions.opened_for_writing(os.path.join(self._staged, name)) as descriptor:
                 os.ftruncate(descriptor, 0)
                 regions.write_at(descriptor, 0, memoryview(content))
             self._sync(os.path.join(self._staged, name))
+        self._comm.barrier()  # No host touches its old output until every host has all of the new.
         try:
             os.mkdir(self._previous)
             self._move(self._output_names(self._root), self._root, self._previous)
             os.mkdir(os.path.join(self._previous, _ALL_MOVED))
-            self._move([*map(files.part_folder, parts), files.MANIFEST], self._staged, self._root)
-            barrier()
+            self._move([*map(files.part_folder, publication.parts_here), files.MANIFEST], self._staged, self._root)
+            self._comm.barrier()
             self._move([files.METADATA], self._staged, self._root)
             self._sync(os.path.dirname(self._root))
         finally:
             self.recover()
+
+    def finish(self) -> None:
+        pass
 
     def recover(self) -> None:
         if not os.path.isdir(self._previous):

@@ -93,6 +93,15 @@ def summaries(parts: Sequence[dict[str, Any]]) -> tuple[PartSummary, ...]:
     )
 
 
+def file_sizes(parts: Sequence[dict[str, Any]]) -> dict[str, int]:
+    """From the manifest's list of parts, by path from the output's root."""
+    return {
+        f"{files.part_folder(part)}/{name}": file["bytes"]
+        for part, entry in enumerate(parts)
+        for name, file in entry["files"].items()
+    }
+
+
 def check_replaceable(out: str, names: set[str]) -> None:
     """A chunked graph has a `metadata.json` too, and other tools have manifests. Those are never replaced."""
     for name, word in ((files.METADATA, "node_map"), (files.MANIFEST, _MANIFEST_KIND)):

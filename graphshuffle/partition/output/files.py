@@ -21,5 +21,11 @@ def part_folder(part: int) -> str:
     return f"part{part}"
 
 
+def is_output_file(path: str) -> bool:
+    """`path` starts at an output's root."""
+    folder, _, name = path.partition("/")
+    return path in (METADATA, MANIFEST) or (is_part_folder(folder) and name in (*PART_FILES, GRAPHBOLT_GRAPH))
+
+
 def is_part_folder(name: str) -> bool:
     return re.fullmatch(r"part(0|[1-9][0-9]*)", name) is not None

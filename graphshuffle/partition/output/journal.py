@@ -10,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from zlib_ng import zlib_ng
+
 from graphshuffle.errors import GraphShuffleError
 from graphshuffle.io import regions
 from graphshuffle.io.dgl_layout import FileLayout
@@ -36,9 +38,10 @@ class PartJournal:
     def commit(self, unit: str, written: Sequence[Region], facts: dict[str, Any] | None = None) -> None:
         extents = [(r.path.rpartition("/")[2], r.offset, r.size_bytes, r.crc32) for r in written if r.size_bytes]
         # The line end comes first, so that a record torn by a crash cannot spoil the next.
-        line = "\n" + json.dumps({"unit": unit, "extents": extents, "facts": facts})
+        record = json.dumps({"unit": unit, "extents": extents, "facts": facts}).encode()
+        line = b"\n%b\t%d" % (record, zlib_ng.crc32(record))
         with self._lock, regions.opened_for_writing(self._journal_path) as descriptor:
-            regions.write_at(descriptor, os.fstat(descriptor).st_size, memoryview(line.encode()))
+            regions.write_at(descriptor, os.fstat(descriptor).st_size, memoryview(line))
 
     def facts(self, unit: str) -> dict[str, Any]:
         facts: dict[str, Any] = list(self._records(unit))[-1]["facts"]
@@ -49,6 +52,8 @@ class PartJournal:
         intact = [record for record in self._latest_records() if all(map(self._is_intact, record["extents"]))]
         self.kept = {record["unit"] for record in intact}
         self._whole_files = {name for name, extents in _by_file(intact).items() if self._covers(name, extents)}
+        if not self._whole_files >= {files.GRAPH, files.ORIGINAL_EDGE_IDS}:
+            self.kept.discard(files.BUILT)
 
     def has_file(self, name: str) -> bool:
         return name in self._whole_files
@@ -73,11 +78,10 @@ class PartJournal:
             return
         with open(self._journal_path, "rb") as journal:
             for line in journal:
-                try:
-                    if line.startswith(opening):
-                        yield json.loads(line)
-                except ValueError:
-                    continue
+                if line.startswith(opening):
+                    record, _, crc32 = line.rstrip(b"\n").rpartition(b"\t")
+                    if crc32 == b"%d" % zlib_ng.crc32(record):
+                        yield json.loads(record)
 
     def _latest_records(self) -> list[dict[str, Any]]:
         return list({record["unit"]: record for record in self._records()}.values())

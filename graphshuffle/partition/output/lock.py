@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 
 from graphshuffle.errors import InputError
+from graphshuffle.io import storage
 from graphshuffle.runtime.communicator import Communicator
 
 LOCK = "lock"
@@ -27,21 +28,32 @@ def locked(comm: Communicator, work: str, location: str) -> Iterator[int]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
-        raise InputError(f"{location}: cannot write here ({error.strerror}). Choose another output folder.") from None
+        place, flag = (work, "--scratch") if storage.is_url(location) else (location, "output folder")
+        raise InputError(f"{place}: cannot write here ({error.strerror}). Choose another {flag}.") from None
     try:
         if _try_lock(descriptor):
             os.pwrite(descriptor, f"{job_id} {comm.rank:08}".encode(), 0)
-            os.fsync(descriptor) if comm.size > 1 else None  # So that other hosts of a network disk see it.
+            if comm.size > 1:
+                os.fsync(descriptor)  # So that other hosts of a network disk see it.
         comm.barrier()
-        with open(path) as file:
-            holder, _, keeper = file.read().partition(" ")
+        holder, _, keeper = _signature(path).partition(" ")
         if holder != job_id:
-            raise InputError(
-                f"{location}: another graphshuffle job is writing here. Wait for it, or choose another folder."
-            )
+            raise second_job_error(location)
         yield int(keeper)
     finally:
         os.close(descriptor)
+
+
+def second_job_error(location: str) -> InputError:
+    return InputError(f"{location}: another graphshuffle job is writing here. Wait for it, or choose another folder.")
+
+
+def _signature(path: str) -> str:
+    try:
+        with open(path, errors="replace") as file:
+            return file.read()
+    except FileNotFoundError:  # The job that held it has just ended.
+        return ""
 
 
 def _try_lock(descriptor: int) -> bool:

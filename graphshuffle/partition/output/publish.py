@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from graphshuffle.io import regions
+from graphshuffle.io import regions, storage
 from graphshuffle.lookup.numbering import Numbering
 from graphshuffle.partition.context import Context
 from graphshuffle.partition.output import documents, files
+from graphshuffle.partition.output.destination import BARRIERS, Publication
 from graphshuffle.partition.output.documents import PartSummary
 from graphshuffle.partition.output.workspace import Source, Workspace
 from graphshuffle.runtime.pump import for_each
@@ -18,7 +19,7 @@ def publish(
 ) -> tuple[PartSummary, ...]:
     comm = context.job.comm
     own = [_describe(context, part, nodes, edges) for part in context.journals]
-    if context.plan.settings.fsync:
+    if context.plan.settings.fsync and not storage.is_url(workspace.destination.location):
         paths = [journal.path(name) for journal in context.journals.values() for name in (*files.PART_FILES, "")]
         for_each(comm, paths, regions.sync, _SYNC_THREADS)
     everyone = comm.allgather_json({"keeper": workspace.keeper, "parts": own})
@@ -26,9 +27,12 @@ def publish(
     if workspace.is_keeper:
         metadata = documents.metadata_text(context.plan.graph, nodes, edges)
         here = [part for part in range(nodes.parts) if everyone[part % comm.size]["keeper"] == comm.rank]
-        workspace.destination.publish(here, documents.manifest_text(source, metadata, parts), metadata, comm.barrier)
+        manifest = documents.manifest_text(source, metadata, parts)
+        working_bytes = context.plan.budget.working_bytes
+        workspace.destination.publish(Publication(here, documents.file_sizes(parts), manifest, metadata, working_bytes))
     else:
-        comm.barrier()
+        for _ in range(BARRIERS):
+            comm.barrier()
     return documents.summaries(parts)
 
 

@@ -8,13 +8,18 @@ import shutil
 from collections.abc import Iterator
 from typing import Any
 
-from graphshuffle.errors import InputError
+import numpy as np
+
+from graphshuffle.errors import GraphShuffleError, InputError
 from graphshuffle.io import storage
 from graphshuffle.partition.output import documents, files, lock
-from graphshuffle.partition.output.destination import STAGED, Destination, Folder
+from graphshuffle.partition.output.bucket import Bucket
+from graphshuffle.partition.output.destination import PREVIOUS, STAGED, Destination, Folder
 from graphshuffle.partition.output.journal import PartJournal
 from graphshuffle.partition.settings import RunSettings
+from graphshuffle.runtime.connection import is_disk_full
 from graphshuffle.runtime.job import Job
+from graphshuffle.version import __version__
 
 STATE_VERSION = 1
 _STATE, _JOURNALS, _SCRATCH = "state.json", "journals", "scratch"
@@ -24,7 +29,8 @@ Source = dict[str, object]  # All that decides the output's bytes, each under th
 class Workspace:
     def __init__(self, job: Job, settings: RunSettings, destination: Destination, keeper: int) -> None:
         self.destination, self.keeper = destination, keeper
-        self.is_keeper, self.begun = keeper == job.comm.rank, False
+        self.is_keeper = keeper == job.comm.rank
+        self.started_afresh = False  # If so, nothing in the work folder is an earlier attempt's.
         self._job, self._settings, self._work = job, settings, destination.work
         self.scratch_parent = os.path.join(self._work, _SCRATCH)
         if job.resources.scratch is not None:  # Named after the output, so that a resumed job finds it again.
@@ -34,41 +40,58 @@ class Workspace:
     def check_usable(self) -> None:
         if self.is_keeper:
             self.destination.recover()
+        self._job.comm.barrier()
+        if self.is_keeper:
             self._check_contents(storage.names_in(self.destination.location) - {files.WORK, "lost+found"})
         self._job.comm.barrier()
 
     def finished_manifest(self) -> dict[str, Any] | None:
-        """Collective. The manifest of a complete output, if `--resume` finds one."""
-        out, manifest = self.destination.location, None
-        if self._settings.resume and all(
-            storage.status(storage.join(out, name)) for name in (files.METADATA, files.MANIFEST)
-        ):
-            manifest = documents.read_manifest(out)
-        return None if self._job.comm.any(manifest is None) else manifest
+        """Collective. The manifest of a complete output, if `--resume` finds the same one on every host."""
+        if not self._settings.resume:
+            return None
+        out, comm = self.destination.location, self._job.comm
+        is_there = all(storage.status(storage.join(out, name)) for name in (files.METADATA, files.MANIFEST))
+        manifest = documents.read_manifest(out) if is_there else None
+        digests = comm.allgather_json(hashlib.sha256(json.dumps(manifest).encode()).hexdigest())
+        return manifest if len(set(digests)) == 1 else None
+
+    def holds(self, manifest: dict[str, Any]) -> bool:
+        """Collective. Whether each file of the manifest is on some host, with its size."""
+        sizes, out = documents.file_sizes(manifest["parts"]), self.destination.location
+        found = np.zeros(len(sizes), np.int64)
+        for index, (name, size_bytes) in enumerate(sizes.items() if self.is_keeper else ()):
+            status = storage.status(storage.join(out, name))
+            found[index] = status is not None and status.size_bytes == size_bytes
+        return bool(self._job.comm.total(found).all())
 
     def begin(self, source: Source) -> None:
         """Collective. Keep an earlier attempt's work if asked to and if it had the same source."""
+        source = source | {"the graphshuffle version": __version__}  # Another may cut the input into other pieces.
         if self.is_keeper:
             state = self._read_state()
             if self._settings.resume and state and not (self._settings.overwrite and state["source"] != source):
                 check_same_source(self.destination.location, state["source"], source)
             else:
                 self.clear(state)
+                self.started_afresh = True
                 state = {"version": STATE_VERSION, "source": source, "scratch": []}
             self._write_state(state | {"scratch": sorted({*state["scratch"], self.scratch_parent})})
             for name in (STAGED, _JOURNALS):
                 os.makedirs(os.path.join(self._work, name), exist_ok=True)
         self._job.comm.barrier()
-        self.begun = True
 
     def bind(self, source: Source) -> None:
         """Collective. Add facts to the source that only the first stages find out."""
         if self.is_keeper and (state := self._read_state()):
-            self.begun = False  # A refusal must not cost the earlier attempt's work.
             check_same_source(self.destination.location, state.setdefault("found", source), source)
             self._write_state(state)
-            self.begun = True
         self._job.comm.barrier()
+
+    def earlier_scratch(self) -> list[str]:
+        """Collective. What earlier attempts left, listed before any rank makes a scratch folder of its own."""
+        folders = [os.path.join(self.scratch_parent, name) for name in storage.names_in(self.scratch_parent)]
+        self._job.comm.barrier()
+        return folders
 
     def journal(self, part: int) -> PartJournal:
         return PartJournal(
@@ -96,11 +119,12 @@ class Workspace:
 
     def _check_contents(self, names: set[str]) -> None:
         out, settings = self.destination.location, self._settings
-        if self.has_attempt() and not (settings.resume or settings.overwrite):
+        unfinished = self.has_attempt() or self.destination.is_unfinished()
+        if unfinished and not (settings.resume or settings.overwrite):
             raise InputError(
                 f"{out} holds an unfinished run. Add --resume to go on with it, or --overwrite to start again."
             )
-        ours = self.has_attempt() or {files.METADATA, files.MANIFEST} <= names
+        ours = unfinished or {files.METADATA, files.MANIFEST} <= names
         if names and not (settings.overwrite or (settings.resume and ours)):
             raise InputError(
                 f"{out} is not empty: it holds {min(names)!r}. Choose another folder, or add --overwrite, "
@@ -141,30 +165,47 @@ def check_same_source(out: str, earlier: Source, source: Source) -> None:
 @contextlib.contextmanager
 def claim_output(job: Job, settings: RunSettings) -> Iterator[Workspace]:
     """Bad input leaves the folder as it was found. Other failures leave the finished work for `--resume`."""
-    destination = Folder(settings.out, settings.fsync)
-    existed = os.path.exists(os.path.dirname(destination.work))
-    with lock.locked(job.comm, destination.work, settings.out) as keeper:
+    is_url = storage.is_url(settings.out)
+    destination = Bucket(job, settings.out) if is_url else Folder(job.comm, settings.out, settings.fsync)
+    existed = is_url or os.path.exists(os.path.dirname(destination.work))
+    with _naming_full_disk(destination.work), lock.locked(job.comm, destination.work, settings.out) as keeper:
         workspace = Workspace(job, settings, destination, keeper)
         try:
-            workspace.check_usable()
-            yield workspace
+            with destination.held(leads=job.comm.allgather_json(keeper)[0] == job.comm.rank):
+                workspace.check_usable()
+                yield workspace
+                job.comm.barrier()
+                destination.finish()
         except BaseException as error:
-            if workspace.is_keeper and (
-                not workspace.has_attempt() or (workspace.begun and isinstance(error, InputError))
-            ):
+            worthless = not workspace.has_attempt() or (workspace.started_afresh and isinstance(error, InputError))
+            if workspace.is_keeper and worthless:
                 _remove(workspace, also_parent=not existed)
             raise
-        job.comm.barrier()
         shutil.rmtree(workspace.scratch_parent, ignore_errors=True)  # It may be on a disk of this host alone.
         if workspace.is_keeper:
             _remove(workspace, also_parent=False)
 
 
+@contextlib.contextmanager
+def _naming_full_disk(work: str) -> Iterator[None]:
+    """Before there is a plan, nobody knows how much is needed."""
+    try:
+        yield
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        raise GraphShuffleError(
+            f"The disk is full at {os.path.dirname(error.filename or work)}. "
+            "Free some space; `graphshuffle plan` tells how much the job needs."
+        ) from None
+
+
 def _remove(workspace: Workspace, also_parent: bool) -> None:
     work = workspace.destination.work
-    workspace.destination.recover()
     workspace.clear()
-    shutil.rmtree(work, ignore_errors=True)
+    # If `previous` is still there, it could not be put back, and holds the only copy of the old output.
+    if not os.path.exists(os.path.join(work, PREVIOUS)):
+        shutil.rmtree(work, ignore_errors=True)
     if also_parent:
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(work))

@@ -1,0 +1,62 @@
+"""Checks that hosts with their own copies of an input file have the same file."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from zlib_ng import zlib_ng
+
+from graphshuffle.arrays import Array
+from graphshuffle.errors import InputError
+from graphshuffle.io import storage
+from graphshuffle.runtime import host
+from graphshuffle.runtime.communicator import Communicator
+from graphshuffle.runtime.pump import for_each
+
+_SAMPLE_BYTES = 4096  # From each end. Reading all would cost as much as the job.
+_THREADS = 8
+_ABSENT = -1
+
+
+def compare_copies(comm: Communicator, paths: Sequence[str], here: Array) -> dict[int, int]:
+    """Collective. By position in `paths`, the time of each file's newest copy, unless all ranks see the same files.
+
+    That time does not depend on which rank is on which host, so a resumed job finds it again.
+    """
+    view = hashlib.sha256(os.fsencode("\0".join([host.identity(), os.getcwd(), *paths])) + here.tobytes())
+    views = comm.allgather_json(view.hexdigest())
+    if len(set(views)) == 1:
+        return {}
+    own = np.full((len(paths) if views.index(view.hexdigest()) == comm.rank else 0, 3), _ABSENT, np.int64)
+    local = [index for index in range(len(own)) if here[index] and not storage.is_url(paths[index])]
+    for_each(comm, local, lambda index: own.__setitem__(index, _fingerprint(paths[index])), _THREADS)
+    known, holders = np.full((len(paths), 3), _ABSENT, np.int64), np.zeros(len(paths), np.int64)
+    conflicts: list[tuple[int, int, int]] = []
+
+    def compare(rank: int, theirs: Array) -> None:
+        held = np.flatnonzero(theirs[:, 0] != _ABSENT)
+        fresh = held[known[held, 0] == _ABSENT]
+        known[fresh], holders[fresh] = theirs[fresh], rank
+        known[held, 2] = np.maximum(known[held, 2], theirs[held, 2])
+        for index in held[(known[held, :2] != theirs[held, :2]).any(axis=1)][:1].tolist():
+            conflicts.append((index, min(rank, int(holders[index])), max(rank, int(holders[index]))))
+
+    comm.gather(own, compare)
+    if conflicts:
+        index, first, second = min(conflicts)
+        raise InputError(
+            f"{paths[index]}: rank {first} and rank {second} have different copies of this file. "
+            "Give their hosts the same one, or keep it on only one."
+        )
+    return {index: time for index, (size, _, time) in enumerate(known.tolist()) if size != _ABSENT}
+
+
+def _fingerprint(path: str) -> tuple[int, int, int]:
+    """The size, a checksum of both ends, and the time of writing."""
+    if (found := storage.status(path)) is None:
+        return _ABSENT, _ABSENT, _ABSENT
+    with storage.open_binary(path) as file:
+        crc32 = zlib_ng.crc32(file.read(_SAMPLE_BYTES))
+        file.seek(max(0, found.size_bytes - _SAMPLE_BYTES))
+        return found.size_bytes, zlib_ng.crc32(file.read(_SAMPLE_BYTES), crc32), found.modified_ns

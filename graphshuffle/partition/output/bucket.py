@@ -1,0 +1,176 @@
+"""An output in object storage. Parts are built on a local disk and uploaded, and `metadata.json` comes last.
+
+Objects cannot be renamed. To replace an output, the new parts are uploaded beside it, the server copies the old
+ones aside, and only then are the new ones copied into place. One of the two is whole at every moment.
+"""
+
+import contextlib
+import hashlib
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from graphshuffle.errors import GraphShuffleError
+from graphshuffle.io import s3, s3_writer, storage
+from graphshuffle.partition.output import files
+from graphshuffle.partition.output.destination import PREVIOUS, STAGED, Publication
+from graphshuffle.partition.output.lease import Lease
+from graphshuffle.runtime import host
+from graphshuffle.runtime.job import Job
+from graphshuffle.runtime.pump import for_each
+
+_BEGUN = "begun"  # An empty object. It tells a resumed job, on any host, that the parts around it are ours.
+_UPLOAD_THREAD_BYTES = 3 * s3_writer.SEGMENT_BYTES
+_MAX_UPLOAD_THREADS, _COPY_THREADS = 8, 8
+Sizes = dict[str, int]  # By path from an output's root.
+
+
+class Bucket:
+    """Every keeper uploads its own parts. The leader, who is one of them, does all the rest."""
+
+    def __init__(self, job: Job, location: str) -> None:
+        self.location, self._job = s3.SCHEME + s3.key(location), job
+        name = hashlib.sha256(os.fsencode(f"{os.getuid()} {s3.endpoint()} {self.location}")).hexdigest()[:16]
+        parent = os.path.abspath(job.resources.scratch or tempfile.gettempdir())
+        self.work = os.path.join(parent, f"graphshuffle-upload-{name}")
+        self._staged, self._previous, self._begun = (
+            storage.join(self.location, f"{files.WORK}/{name}") for name in (STAGED, PREVIOUS, _BEGUN)
+        )
+        self._lease: Lease | None = None  # The leader's.
+        s3.file_info(self.location)  # A wrong URL or key should not cost a folder on every host.
+        _make_private_folder(self.work)
+
+    @contextlib.contextmanager
+    def held(self, leads: bool) -> Iterator[None]:
+        self._lease = Lease(self.location, f"{host.identity()} {self.work}") if leads else None
+        with self._lease.held() if self._lease else contextlib.nullcontext():
+            yield
+
+    def is_unfinished(self) -> bool:
+        return storage.status(self._begun) is not None
+
+    def recover(self) -> None:
+        if self._lease is None or not (previous := _output_sizes(self._previous)):
+            return
+        self._lease.confirm()
+        if files.METADATA in previous and not self._is_complete():
+            self._copy_output(self._previous, self.location, previous)
+        s3_writer.delete(storage.join(self._previous, files.METADATA))
+        s3_writer.delete_folder(self._previous)
+
+    def publish(self, publication: Publication) -> None:
+        replacing, barrier = self._is_complete(), self._job.comm.barrier
+        if self._lease:
+            self._lease.confirm()
+            s3_writer.write(self._begun, b"")
+        barrier()
+        self._upload_parts(publication, self._staged if replacing else self.location)
+        barrier()
+        if self._lease:
+            self._commit(publication, replacing)
+
+    def finish(self) -> None:
+        if self._lease:
+            s3_writer.delete_folder(self._staged)
+            s3_writer.delete(self._begun)
+
+    def _upload_parts(self, publication: Publication, target: str) -> None:
+        names = _file_names(publication.parts_here)
+        for name in names:
+            s3_writer.check_fits(storage.join(self.location, name), publication.sizes[name])
+        threads = max(1, min(_MAX_UPLOAD_THREADS, publication.working_bytes // _UPLOAD_THREAD_BYTES))
+        for_each(self._job.comm, names, lambda name: self._upload(name, target, publication.sizes[name]), threads)
+
+    def _upload(self, name: str, target: str, size_bytes: int) -> None:
+        """A receipt beside the staged file saves a resumed job the upload."""
+        path, url = os.path.join(self.work, STAGED, name), storage.join(target, name)
+        receipt = Path(f"{path}.uploaded")
+        if not (receipt.exists() and receipt.read_bytes() == _receipt(url)):
+            with open(path, "rb") as file:
+                s3_writer.upload(file, url, size_bytes, self._check)
+            receipt.write_bytes(_receipt(url))
+
+    def _commit(self, publication: Publication, replacing: bool) -> None:
+        assert self._lease
+        self._lease.confirm()
+        documents = {files.MANIFEST: publication.manifest, files.METADATA: publication.metadata}
+        for name, content in documents.items():
+            s3_writer.upload(io.BytesIO(content), storage.join(self._staged, name), len(content), self._check)
+        sizes = publication.sizes | {name: len(content) for name, content in documents.items()}
+        try:
+            if replacing:
+                self._copy_output(self.location, self._previous, _output_sizes(self.location))
+                self._lease.confirm()
+            self._copy_output(self._staged, self.location, sizes, in_place=() if replacing else publication.sizes)
+        except BaseException:
+            with contextlib.suppress(GraphShuffleError):  # If the store is gone, the next job recovers.
+                self.recover()
+            raise
+        self.recover()
+
+    def _copy_output(self, source: str, target: str, sizes: Sizes, in_place: Iterable[str] = ()) -> None:
+        """`metadata.json` leaves `target` first and comes last."""
+
+        def copy(name: str) -> None:
+            s3_writer.copy(storage.join(source, name), storage.join(target, name), sizes[name], self._check_lease)
+
+        s3_writer.delete(storage.join(target, files.METADATA))
+        _in_parallel(copy, sorted(sizes.keys() - {files.METADATA, *in_place}))
+        _remove_all_but(target, sizes)
+        copy(files.METADATA)
+
+    def _is_complete(self) -> bool:
+        return storage.status(storage.join(self.location, files.METADATA)) is not None
+
+    def _check(self) -> None:
+        self._job.comm.alarm.check()
+        self._check_lease()
+
+    def _check_lease(self) -> None:
+        if self._lease:
+            self._lease.check()
+
+
+def _file_names(parts: Sequence[int]) -> list[str]:
+    return [f"{files.part_folder(part)}/{name}" for part in parts for name in files.PART_FILES]
+
+
+def _receipt(url: str) -> bytes:
+    return f"{url} {storage.status(url)}".encode()
+
+
+def _output_sizes(folder: str) -> Sizes:
+    """Files that a user put in an output are no part of it, and stay."""
+    return {path: size for path, size in s3.sizes_under(folder).items() if files.is_output_file(path)}
+
+
+def _remove_all_but(folder: str, kept: Sizes) -> None:
+    """An earlier output may have had more parts."""
+    found = _output_sizes(folder)
+    if missing := [name for name, size in kept.items() if found.get(name) != size and name != files.METADATA]:
+        raise GraphShuffleError(f"{storage.join(folder, missing[0])} is missing or changed since it was uploaded.")
+    surplus = sorted(found.keys() - kept.keys())
+    _in_parallel(lambda name: s3_writer.delete(storage.join(folder, name)), surplus)
+    for part in {storage.join(folder, os.path.dirname(name)) for name in surplus if "/" in name}:
+        if not storage.names_in(part):  # Arrow leaves a marker for the folder, which would be counted as a part.
+            s3_writer.delete_folder(part)
+
+
+def _in_parallel(do: Callable[[str], None], names: Sequence[str]) -> None:
+    """Deaf to the alarm, and returns only when no request is under way, so that a failure can be undone safely."""
+    pool = ThreadPoolExecutor(_COPY_THREADS)
+    try:
+        list(pool.map(do, names))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _make_private_folder(path: str) -> None:
+    """Its name can be foreseen, and its parent may be open to everyone."""
+    with contextlib.suppress(OSError):  # Taking the lock says why it cannot be made.
+        os.makedirs(path, mode=0o700, exist_ok=True)
+        if os.lstat(path).st_uid != os.getuid():
+            raise GraphShuffleError(f"{path} belongs to another user. Choose a --scratch of your own.")
