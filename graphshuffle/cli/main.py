@@ -4,7 +4,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from graphshuffle.cli import generate, import_, plan, restore, run, verify
+from graphshuffle.cli import dgl_tools, generate, import_, plan, restore, run, verify
 from graphshuffle.cli.ending import run_and_exit
 from graphshuffle.version import __version__
 
@@ -15,6 +15,7 @@ app.command()(verify.verify)
 app.command()(generate.generate)
 app.command("import")(import_.import_)
 app.command()(restore.restore)
+app.command()(dgl_tools.dgl_tools)
 
 
 def _print_version(asked: bool) -> None:

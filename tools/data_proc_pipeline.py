@@ -1,0 +1,1 @@
+../graphshuffle/dropin/scripts/data_proc_pipeline.py

@@ -1,0 +1,1 @@
+../graphshuffle/dropin/scripts/dispatch_data.py
