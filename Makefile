@@ -12,7 +12,7 @@ demo: $(VENV)/installed
 	$(BIN)/graphshuffle verify $(DEMO)/graph $(DEMO)/parts
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow" $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

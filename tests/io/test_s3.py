@@ -1,0 +1,239 @@
+"""Input, assignment and output in object storage, against SeaweedFS."""
+
+import itertools
+import os
+import signal
+import threading
+import uuid
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import graphshuffle
+from graphshuffle import GraphShuffleError, InputError
+from graphshuffle.io import s3, s3_writer, storage
+from tests.cluster import jobs
+from tests.cluster.faults import fault
+from tests.cluster.jobs import assert_all_say, run_words
+from tests.io import object_store
+from tests.support.graphs import random_graph, write_graph
+from tests.support.running import TIMEOUT_SECONDS, free_port, output_bytes, shuffle
+
+pytestmark = pytest.mark.xdist_group("s3")
+COPY = "graphshuffle.io.s3_writer.copy"
+
+
+def point_at(patch, port):
+    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+        patch.delenv(name)
+    for name, value in object_store.variables(port).items():
+        patch.setenv(name, value)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        point_at(patch, free_port())
+        with object_store.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as store:
+            point_at(patch, store.port)
+            yield store
+
+
+@pytest.fixture
+def url(store):
+    return f"s3://graphs/{uuid.uuid4().hex} a+b%"
+
+
+@pytest.fixture
+def old(store, tiny, url, tmp_path):
+    """The bytes of an output at `url` that has more parts, and a user's file among them."""
+    graphshuffle.run(tiny, url, parts=6, scratch=tmp_path)
+    store.write(f"{url}/notes.txt", b"mine")
+    return store.output_bytes(url)
+
+
+def leftovers(store, url):
+    """Beside a finished output. SeaweedFS keeps empty folders, so the work folder counts only by its files."""
+    work = {f".graphshuffle/{name}" for name in store.contents(f"{url}/.graphshuffle")}
+    return s3.names_in(url) - jobs.FINISHED - {".graphshuffle"} | work
+
+
+def run_from(url, out, **options):
+    graphshuffle.run(url, out, assignment=f"{url}/assignment", fsync=False, **options)
+    return out
+
+
+@pytest.mark.parametrize(("edges", "features"), [("csv", "npy"), ("parquet", "parquet"), ("csv.gz", "csv")])
+def test_every_format_is_read_as_from_a_disk(store, url, tmp_path, edges, features):
+    graph = write_graph(random_graph(), tmp_path / "graph", edges, features)
+    assert output_bytes(run_from(store.put(graph, url), tmp_path / "a")) == output_bytes(shuffle(graph, tmp_path / "b"))
+
+
+def test_ranks_on_two_hosts_read_and_write_the_store(store, url, tiny, tiny_bytes, tmp_path):
+    words = ["run", store.put(tiny, url), f"{url}/out/", "--assignment", f"{url}/assignment", "--scratch"]
+    jobs.succeed([[*words, tmp_path / host] for host in "aab"])
+    assert store.contents(f"{url}/out").keys() == {*tiny_bytes, "manifest.json"}
+    assert store.output_bytes(f"{url}/out") == tiny_bytes
+    assert not list(tmp_path.glob("*/*"))
+    graphshuffle.verify(url, f"{url}/out")
+
+
+def test_reads_are_ranged_and_grow_while_in_order(store, url, monkeypatch):
+    content, ranges = np.random.default_rng(0).bytes(9_000_000), []
+    store.write(url, content)
+    with object_store.proxy(
+        store, lambda got: ranges.append(got.headers["Range"]) if got.command == "GET" else None
+    ) as port:
+        point_at(monkeypatch, port)
+        with storage.open_binary(url) as file:
+            assert file.seek(5_000_000) and file.read(10) == content[5_000_000:5_000_010]
+            assert ranges == ["bytes=5000000-5016383"]
+            file.seek(0)
+            assert b"".join(iter(lambda: file.read(3001), b"")) == content and len(ranges) < 10
+            assert file.seek(7) and file.read() == content[7:]
+
+
+def test_large_files_go_up_in_segments_and_are_copied_by_the_client(store, url, monkeypatch):
+    content = np.random.default_rng(0).bytes(2 * s3_writer.SEGMENT_BYTES + 5)
+    store.write(f"{url}/a", content)
+    monkeypatch.setattr(s3_writer, "_MAX_COPY_BYTES", 1000)
+    s3_writer.copy(f"{url}/a", f"{url}/b", len(content), lambda: None)
+    assert store.contents(url)["b"] == content
+
+
+def test_a_part_too_large_to_upload_is_refused_before_the_work(store, url, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(s3_writer, "MAX_OBJECT_BYTES", 500)
+    with pytest.raises(InputError, match="Use more parts"):
+        shuffle(tiny, url, scratch=tmp_path)
+    assert not store.contents(url) and not list(tmp_path.iterdir())
+
+
+def test_busy_answers_and_broken_downloads_are_tried_again(store, url, tiny, tiny_bytes, tmp_path, monkeypatch):
+    seen, broken, lock = Counter(), Counter(), threading.Lock()
+
+    def first_try_fails(request):
+        with lock:
+            seen[key := (request.command, request.path, request.headers["Range"])] += 1
+            verdict = None if seen[key] > 1 else "cut" if request.headers["Range"] else 503
+            broken[verdict] += 1
+        return verdict
+
+    store.put(tiny, url)
+    with object_store.proxy(store, first_try_fails) as port:
+        point_at(monkeypatch, port)
+        run_from(url, f"{url}/out", scratch=tmp_path)
+    assert broken["cut"] > 20 and broken[503] > 20
+    assert store.output_bytes(f"{url}/out") == tiny_bytes
+
+
+@pytest.mark.parametrize("encoding", ["parquet", "csv.gz"])
+def test_an_outage_is_not_taken_for_a_damaged_file(store, url, tmp_path, monkeypatch, encoding):
+    store.put(write_graph(random_graph(), tmp_path / "graph", encoding), url)
+    with object_store.proxy(store, lambda got: 500 if got.headers["Range"] and encoding in got.path else None) as port:
+        point_at(monkeypatch, port)
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+        with pytest.raises(
+            GraphShuffleError, match=f"{encoding}: a request to http://127.0.0.1:{port} failed"
+        ) as caught:
+            run_from(url, tmp_path / "out")
+    assert caught.value.exit_status == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "variables", "message"),
+    [
+        ("s3://graphs/nothing", {}, "s3://graphs/nothing/metadata.json: no such file"),
+        ("s3://no-bucket/graph", {}, "s3://no-bucket/graph/metadata.json: no such file"),
+        ("s3://", {}, "names no bucket"),
+        ("s3://graphs//graph", {}, "not a usable S3 URL"),
+        ("s3://graphs/graph", {"AWS_SECRET_ACCESS_KEY": "wrong"}, "denied access .* Check AWS_ACCESS_KEY_ID"),
+        ("s3://graphs/graph", {"AWS_ENDPOINT_URL_S3": "ftp://127.0.0.1"}, "expected an http"),
+        ("s3://graphs/graph", {"AWS_MAX_ATTEMPTS": "many"}, "AWS_MAX_ATTEMPTS is 'many'"),
+    ],
+)
+def test_mistakes_are_explained(store, tmp_path, monkeypatch, source, variables, message):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=message):
+        graphshuffle.run(source, tmp_path / "out", parts=2)
+
+
+def test_overwrite_replaces_our_files_and_no_others(store, url, old, tiny, tiny_bytes, tmp_path):
+    with pytest.raises(InputError, match="is not empty"):
+        shuffle(tiny, url, scratch=tmp_path)
+    shuffle(tiny, url, scratch=tmp_path, overwrite=True)
+    assert store.output_bytes(url) == tiny_bytes
+    assert leftovers(store, url) == {"notes.txt"}
+
+
+def test_an_input_is_never_overwritten(store, url, tiny, tmp_path):
+    before = store.contents(store.put(tiny, url))
+    with pytest.raises(InputError, match="does not describe parts"):
+        run_from(url, url, overwrite=True, scratch=tmp_path)
+    assert store.contents(url) == before
+
+
+def test_resume_keeps_finished_uploads(store, url, tiny, tiny_bytes, tmp_path, monkeypatch):
+    uploads = set()
+
+    def note_upload(request):
+        if request.command == "PUT":
+            uploads.add(request.path.partition("?")[0])
+
+    with object_store.proxy(store, note_upload) as port:
+        point_at(monkeypatch, port)
+        jobs.finish([run_words(tiny, url, "--scratch", tmp_path)], fault("kill", COPY))
+        assert store.output_bytes(url).keys() == tiny_bytes.keys() - {"metadata.json"}
+        store.write(f"{url}/part2/graph.dgl", b"cut")
+        uploads.clear()
+        shuffle(tiny, url, scratch=tmp_path, resume=True)
+    assert [path.split("/", 3)[3] for path in uploads if path.endswith(".dgl")] == ["part2/graph.dgl"]
+    assert store.output_bytes(url) == tiny_bytes
+
+
+# The old output has 32 files and the new 27. All of the old are copied aside first.
+STEPS = [("graphshuffle.io.s3_writer.upload", 9), *((COPY, call) for call in (9, 32, 33, 45, 59))]
+
+
+@pytest.mark.parametrize(
+    ("kind", "function", "call"),
+    [
+        pytest.param(kind, *step, marks=() if (kind, step) == ("raise", (COPY, 45)) else pytest.mark.slow)
+        for kind, step in itertools.product(["raise", "kill"], STEPS)
+    ],
+)
+def test_a_failed_overwrite_keeps_the_old_output(store, url, old, tiny, tiny_bytes, tmp_path, kind, function, call):
+    words = run_words(tiny, url, "--scratch", tmp_path, "--overwrite")
+    assert jobs.finish([words], fault(kind, function, call=call))[0].status
+    if kind == "kill" and "metadata.json" not in store.output_bytes(url):
+        assert store.output_bytes(f"{url}/.graphshuffle/previous") == old
+        with pytest.raises(InputError, match="unfinished run"):
+            shuffle(tiny, url, scratch=tmp_path)
+    assert store.output_bytes(url) == old
+    shuffle(tiny, url, scratch=tmp_path, resume=True)
+    assert store.output_bytes(url) == tiny_bytes and leftovers(store, url) == {"notes.txt"}
+
+
+def test_a_second_job_from_another_host_is_refused(store, url, tiny, tiny_bytes, tmp_path):
+    mark = tmp_path / "paused"
+    with jobs.start([run_words(tiny, url, "--scratch", tmp_path / "a")], fault("pause", "plan", mark=mark)) as first:
+        jobs.wait_until(mark.exists)
+        with pytest.raises(InputError, match="another graphshuffle job is writing here"):
+            shuffle(tiny, url, scratch=tmp_path / "b", overwrite=True)
+        mark.unlink()
+        assert_all_say(first.wait(TIMEOUT_SECONDS), 0, "")
+    assert store.output_bytes(url) == tiny_bytes
+
+
+@pytest.mark.slow
+def test_a_silent_job_is_taken_over_and_then_does_no_harm(store, url, tiny, tiny_bytes, tmp_path):
+    mark, words = tmp_path / "paused", ["run", tiny, url, "--parts", 2, "--scratch", tmp_path / "a"]
+    with jobs.start([words], fault("pause", "build parts", mark=mark)) as first:
+        jobs.wait_until(mark.exists)
+        first.send(0, signal.SIGSTOP)
+        shuffle(tiny, url, scratch=tmp_path / "b", resume=True)
+        mark.unlink()
+        first.send(0, signal.SIGCONT)
+        assert_all_say(first.wait(TIMEOUT_SECONDS), 1, "another graphshuffle job has taken over")
+    assert store.output_bytes(url) == tiny_bytes
