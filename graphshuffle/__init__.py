@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from graphshuffle.ingest.restoring import restore
     from graphshuffle.lookup.service import LookupService
     from graphshuffle.partition.api import plan, run
+    from graphshuffle.partition.assignment.api import AssignSummary, assign
+    from graphshuffle.partition.assignment.quality import Balance
     from graphshuffle.partition.estimate import Estimate
     from graphshuffle.partition.output.documents import PartSummary
     from graphshuffle.partition.shuffle import RunSummary
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that importing the package, and `--help`, cost next to nothing.
 _HOMES = {
+    "AssignSummary": "partition.assignment.api",
+    "Balance": "partition.assignment.quality",
     "Estimate": "partition.estimate",
     "IdMap": "ingest.id_map",
     "Imported": "ingest.pipeline",
@@ -30,6 +34,7 @@ _HOMES = {
     "PartSummary": "partition.output.documents",
     "RunSummary": "partition.shuffle",
     "Verified": "partition.verification.api",
+    "assign": "partition.assignment.api",
     "connect": "runtime.launch",
     "generate": "synthetic",
     "import_graph": "ingest.importer",
@@ -41,6 +46,8 @@ _HOMES = {
     "verify": "partition.verification.api",
 }
 __all__ = [
+    "AssignSummary",
+    "Balance",
     "Estimate",
     "GraphShuffleError",
     "IdMap",
@@ -52,6 +59,7 @@ __all__ = [
     "VerificationError",
     "Verified",
     "__version__",
+    "assign",
     "connect",
     "generate",
     "import_graph",

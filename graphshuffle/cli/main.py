@@ -4,12 +4,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from graphshuffle.cli import dgl_tools, generate, import_, plan, restore, run, verify
+from graphshuffle.cli import assign, dgl_tools, generate, import_, plan, restore, run, verify
 from graphshuffle.cli.ending import run_and_exit
 from graphshuffle.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
+app.command()(assign.assign)
 app.command()(plan.plan)
 app.command()(verify.verify)
 app.command()(generate.generate)

@@ -5,9 +5,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 Input = Annotated[str, Argument(metavar="INPUT", help="A chunked graph's folder, or its metadata file.")]
-Assignment = Annotated[str | None, Option(metavar="DIR", help="A folder with the part of every node.")]
+Assignment = Annotated[str | None, Option(metavar="DIR", help="A folder, or one file, with the part of every node.")]
 Parts = Annotated[int | None, Option(metavar="K", help="Choose K parts, instead of reading an assignment.")]
-Method = Annotated[str | None, Option(metavar="M", help="How to choose them: random (the default) or range.")]
+Method = Annotated[
+    str | None, Option(metavar="M", help="auto (the default), metis, stream, kaminpar, random or range.")
+]
+Balance = Annotated[
+    str,
+    Option(metavar="WHAT", help="Spread these evenly too: a comma list of edges, types and masks, such as train_mask."),
+]
+Imbalance = Annotated[str, Option(metavar="SHARE", help="How far above the mean a part may be.")]
 Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same result.")]
 GraphFormats = Annotated[str, Option(metavar="LIST", help="What graph.dgl stores: a comma list of coo, csc and csr.")]
 Ranks = Annotated[int | None, Option(metavar="N", help="Start N local ranks. Not needed under a launcher.")]

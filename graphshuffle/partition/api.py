@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from graphshuffle import limits
+from graphshuffle.partition.assignment.choice import DEFAULT_BALANCE, DEFAULT_IMBALANCE, parse_balance, parse_imbalance
 from graphshuffle.partition.dry_run import dry_run
 from graphshuffle.partition.estimate import Estimate
 from graphshuffle.partition.settings import RunSettings, parse_graph_formats
@@ -18,6 +19,8 @@ def run(
     assignment: PathLike | None = None,
     parts: int | None = None,
     method: str | None = None,
+    balance: str | Collection[str] = DEFAULT_BALANCE,
+    imbalance: float | str = DEFAULT_IMBALANCE,
     seed: int = 0,
     graph_formats: str | Collection[str] = "coo",
     ranks: int | None = None,
@@ -42,6 +45,8 @@ def run(
         assignment=None if assignment is None else location(assignment),
         parts=parts,
         method=method,
+        balance=parse_balance(balance),
+        imbalance=parse_imbalance(imbalance),
         seed=seed,
         lookup=lookup,
         graph_formats=parse_graph_formats(graph_formats),
@@ -59,6 +64,8 @@ def plan(
     assignment: PathLike | None = None,
     parts: int | None = None,
     method: str | None = None,
+    balance: str | Collection[str] = DEFAULT_BALANCE,
+    imbalance: float | str = DEFAULT_IMBALANCE,
     graph_formats: str | Collection[str] = "coo",
     ranks: int | None = None,
     memory: Size | None = None,
@@ -70,6 +77,8 @@ def plan(
         assignment=None if assignment is None else location(assignment),
         parts=parts,
         method=method,
+        balance=parse_balance(balance),
+        imbalance=parse_imbalance(imbalance),
         lookup=lookup,
         graph_formats=parse_graph_formats(graph_formats),
     )

@@ -35,19 +35,25 @@ class Estimate:
     output_bytes: int
     network_bytes: int
     lookup: str
+    method: str
+    """What chooses the parts, or chose them, as far as is known."""
 
 
 def estimate(plan: Plan) -> Estimate:
     ranks, parts = plan.ownership.ranks, plan.ownership.parts
-    disk = scratch_bytes(plan), output_bytes(plan, _halo_nodes(plan))
+    disk = (
+        max(scratch_bytes(plan), plan.recipe.scratch_bytes if plan.recipe else 0),
+        output_bytes(plan, _halo_nodes(plan)),
+    )
     return Estimate(
         ranks,
         parts,
-        plan.paces.peak_bytes,
+        max(plan.paces.peak_bytes, plan.budget.baseline_bytes + (plan.recipe.working_bytes if plan.recipe else 0)),
         plan.budget.total_bytes,
         *disk,
         _network_bytes(plan),
         str(plan.paces.lookup),
+        plan.assignment.method,
     )
 
 

@@ -9,9 +9,8 @@ from graphshuffle.arrays import Array, prefix_sums, spans
 from graphshuffle.lookup.numbering import Numbering
 from graphshuffle.lookup.table import ReplicatedTable, ShardedTable, Table
 from graphshuffle.partition.context import Context
-from graphshuffle.partition.labels import LabelLog, Labels, Range
+from graphshuffle.partition.labels import Labels, Range
 from graphshuffle.runtime.grouping import count_labels
-from graphshuffle.runtime.pump import for_each
 
 _BYTES_PER_NODE = 16
 
@@ -23,10 +22,11 @@ class Nodes:
     earlier: Array  # For each (part, type), the nodes in the shards of lower ranks.
 
 
-def number_nodes(context: Context) -> Nodes:
+def number_nodes(context: Context, chosen: Labels | None) -> Nodes:
     """Each rank counts its shard by (part, type). One allgather and a prefix sum number them all."""
     comm, plan = context.job.comm, context.plan
-    labels, shards = _read_assignment(context), _shards(context)
+    labels = chosen or plan.assignment.labels(context.job, context.scratch, plan.paces.routing)
+    shards = _shards(context)
     near = labels.fetch(comm, {rank: [shard] for rank, shard in enumerate(shards)})
     counts = np.zeros((plan.assignment.parts, len(plan.graph.nodes.types)), np.int64)
     for type_id, start, stop in _blocks(context, shards[comm.rank]):
@@ -48,23 +48,6 @@ def build_table(context: Context, nodes: Nodes) -> Table:
     if lookup.sharded:
         return ShardedTable(comm, values, np.array([stop - start for start, stop in held]))
     return ReplicatedTable(values)
-
-
-def _read_assignment(context: Context) -> Labels:
-    job, assignment, pace = context.job, context.plan.assignment, context.plan.paces.routing
-    log, rows = LabelLog(context.scratch.spill()), np.zeros(len(assignment.deal.pieces), np.int64)
-
-    def read(piece: int) -> None:
-        for block in assignment.read(piece, pace.rows(_BYTES_PER_NODE), context.scratch.folder):
-            log.add(piece, int(rows[piece]), block)
-            rows[piece] += len(block)
-            job.monitor.advance(len(block))
-        job.comm.counters.add("read_bytes", assignment.deal.pieces[piece].stored_bytes)
-
-    for_each(job.comm, assignment.deal.mine(job.comm.rank), read, pace.threads)
-    rows = job.comm.total(rows)
-    assignment.deal.check_row_counts(rows)
-    return log.labels(prefix_sums(rows))
 
 
 def _shards(context: Context) -> list[Range]:

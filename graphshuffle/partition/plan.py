@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from graphshuffle import limits
 from graphshuffle.errors import InputError
 from graphshuffle.io.metadata import ChunkedGraph, read_graph
+from graphshuffle.partition.assignment.choosing import starting_point
 from graphshuffle.partition.assignment.folder import open_folder
-from graphshuffle.partition.assignment.formulas import by_formula
+from graphshuffle.partition.assignment.recipe import Recipe, choose_recipe, needs_edges
 from graphshuffle.partition.assignment.source import Assignment
 from graphshuffle.partition.costs import Paces, choose_paces
 from graphshuffle.partition.inputs import Inputs, original_id_columns, survey_inputs
@@ -25,6 +26,7 @@ class Plan:
     ownership: Ownership
     budget: Budget
     paces: Paces
+    recipe: Recipe | None  # If the parts are yet to be chosen from the edges.
 
     @property
     def graph(self) -> ChunkedGraph:
@@ -39,23 +41,17 @@ def make_plan(job: Job, settings: RunSettings, ranks: int, measure: Callable[[],
     if settings.assignment is not None:
         assignment = open_folder(job.comm, settings.assignment, graph.nodes, ranks)
     else:
-        assignment = _chosen(graph, settings, ranks)
+        assignment = starting_point(graph.nodes, settings.choice, ranks)
     if settings.stated_parts not in (None, assignment.parts):
         raise InputError(f"--num-parts is {settings.stated_parts}, but {settings.assignment} has {assignment.parts}.")
     _check_range_count(graph, assignment.parts)
     inputs = survey_inputs(job.comm, graph, assignment.parts, ranks, original_id_columns(graph.nodes), scan)
-    budget = measure()
-    paces = choose_paces(inputs, assignment, settings, budget, ranks)
-    return Plan(settings, inputs, assignment, Ownership(assignment.parts, ranks), budget, paces)
-
-
-def _chosen(graph: ChunkedGraph, settings: RunSettings, ranks: int) -> Assignment:
-    assert settings.parts
-    if settings.parts > max(1, graph.nodes.total):
-        raise InputError(
-            f"--parts is {settings.parts}, but the graph has only {graph.nodes.total} nodes. Ask for fewer."
-        )
-    return by_formula(graph.nodes, settings.parts, settings.method or "random", settings.seed, ranks)
+    budget, recipe = measure(), None
+    if settings.parts and needs_edges(settings.choice):
+        recipe = choose_recipe(inputs, settings.choice, budget, ranks)
+        assignment = replace(assignment, method=recipe.choice.method, origin=recipe.origin)
+    paces = choose_paces(inputs, assignment, settings, recipe.leaves(budget) if recipe else budget, ranks)
+    return Plan(settings, inputs, assignment, Ownership(assignment.parts, ranks), budget, paces, recipe)
 
 
 def _check_range_count(graph: ChunkedGraph, parts: int) -> None:

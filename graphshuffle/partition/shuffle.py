@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from graphshuffle.partition.assignment.choosing import chosen_labels
 from graphshuffle.partition.build import build_parts
 from graphshuffle.partition.edges import route_edges
 from graphshuffle.partition.features import route_features
@@ -40,8 +41,11 @@ def shuffle(job: Job, settings: RunSettings) -> RunSummary:
 def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary, ...]:
     stage, graph, inputs = job.monitor.stage, plan.graph, plan.inputs
     with open_context(job, plan, workspace) as context:
+        chosen = None
+        if plan.recipe:
+            chosen = chosen_labels(job, context.scratch, plan.budget, inputs, plan.recipe, plan.assignment)
         with stage("number nodes", graph.nodes.total, "nodes"):
-            nodes = number_nodes(context)
+            nodes = number_nodes(context, chosen)
             workspace.bind({"the part of some node": nodes.labels.crc32(job.comm, graph.nodes.total)})
         with stage("route edges", graph.edges.total, "edges"):
             edges = route_edges(context, nodes)

@@ -1,0 +1,1 @@
+"""The graph as the methods see it: undirected, weighted, spread over the ranks and kept on disk."""

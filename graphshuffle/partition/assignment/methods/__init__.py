@@ -1,0 +1,1 @@
+"""The methods that look at edges. Their result depends on neither the ranks nor the budget."""

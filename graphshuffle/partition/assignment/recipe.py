@@ -1,0 +1,128 @@
+"""Settles a choice before any edge is read: which method runs, and the memory and scratch that it takes."""
+
+import dataclasses
+import importlib.util
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphshuffle.arrays import id_dtype
+from graphshuffle.errors import InputError
+from graphshuffle.partition.assignment.choice import FORMULAS, Choice
+from graphshuffle.partition.assignment.constraints import Constraints, find_constraints
+from graphshuffle.partition.assignment.graph.builder import WORDS_PER_RECORD, block_records
+from graphshuffle.partition.assignment.graph.disk import batch_count
+from graphshuffle.partition.assignment.graph.loading import record_count
+from graphshuffle.partition.assignment.methods.rebalancing import shortlist_length
+from graphshuffle.partition.assignment.methods.stream import coarsest_size
+from graphshuffle.partition.inputs import Inputs
+from graphshuffle.partition.labels import LABEL
+from graphshuffle.runtime.budget import Budget
+from graphshuffle.runtime.runs import RECORD_WIDTH
+from graphshuffle.sizes import MiB, format_size
+
+_PACKAGES = {"metis": "pymetis", "stream": "pymetis", "kaminpar": "kaminpar"}
+_SOLVER_BYTES = 48 * MiB  # The child process, before it has read a graph.
+_COMPILER_BYTES = 48 * MiB  # These kernels are larger than those that the budget's reserve is meant for.
+_USUAL_OVERHEAD_BYTES = 450 * 10**6  # The baseline and reserve of a rank that has loaded torch.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    choice: Choice  # Its method is never "auto".
+    reason: str  # Why "auto" chose it, or empty.
+    constraints: Constraints
+    dtype: np.dtype[Any]
+    sharded: bool
+    threads: int
+    working_bytes: int  # On the busiest rank.
+    scratch_bytes: int  # On all ranks together.
+
+    def __str__(self) -> str:
+        return self.choice.method + (f" ({self.reason})" if self.reason else "")
+
+    def leaves(self, budget: Budget) -> Budget:
+        """What later stages have. The method's compiled code stays in memory."""
+        return dataclasses.replace(budget, baseline_bytes=budget.baseline_bytes + _COMPILER_BYTES)
+
+    @property
+    def origin(self) -> str:
+        choice = self.choice
+        return f"{choice.method} {choice.seed} {','.join(choice.balance)} {choice.imbalance}"
+
+
+@dataclass(frozen=True)
+class _Model:
+    inputs: Inputs
+    constraints: Constraints
+    parts: int
+    ranks: int
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """A mark is twice a weight, and a weight may be that of all nodes or all edges."""
+        graph = self.inputs.graph
+        return np.dtype(id_dtype(2 * max(graph.nodes.total + len(self.constraints.names), graph.edges.total) + 1))
+
+    def working_bytes(self, method: str, sharded: bool, threads: int) -> int:
+        nodes, word, count = self.inputs.graph.nodes.total, self.dtype.itemsize, len(self.constraints.names)
+        records = record_count(self.inputs, self.constraints)
+        batches, held = batch_count(records), math.ceil(nodes / (self.ranks if sharded else 1))
+        reader = max(self.inputs.edge_lists.reader_bytes, self.constraints.masks.deal.reader_bytes)
+        slab = min(records, block_records(records) * 5 // 4) * WORDS_PER_RECORD * word
+        index = (2 * batches + len(self.inputs.edge_lists.pieces)) * (12 * batches + 1000)
+        clusters = (method == "stream") * held * 2 * word
+        moves = 5 * min(nodes, shortlist_length(nodes, count)) * 8 * (4 + count) + 64 * self.parts * count
+        building = threads * (reader + slab) + (self.ranks > 1) * slab // 2 + index + clusters
+        sweeping = slab + moves + 2 * held * LABEL.itemsize
+        return _COMPILER_BYTES + max(building, sweeping, self._solver_bytes(method))
+
+    def scratch_bytes(self, method: str) -> int:
+        """The records, the graph made of them, and as much again for coarser levels or the library's file."""
+        records, word = record_count(self.inputs, self.constraints), self.dtype.itemsize
+        return records * {"stream": 2 * RECORD_WIDTH * word, "metis": 24, "kaminpar": 24}.get(method, 4 * word)
+
+    def _solver_bytes(self, method: str) -> int:
+        nodes, arcs = self.inputs.graph.nodes.total, 2 * self.inputs.graph.edges.total
+        if method == "stream":
+            nodes, arcs = map(min, (nodes, arcs), coarsest_size(self.parts))
+        if method == "kaminpar":
+            return _SOLVER_BYTES + 64 * MiB + 200 * nodes + 64 * arcs
+        # METIS keeps every level. Each halves the nodes, but without communities hardly lessens the arcs.
+        levels = min(8.0, math.log2(max(2.0, nodes / (30 * self.parts))))
+        return (method in _PACKAGES) * (_SOLVER_BYTES + 256 * nodes + int(16 * (1 + levels) * arcs))
+
+
+def needs_edges(choice: Choice) -> bool:
+    """The formulas spread nodes and types evenly by themselves."""
+    return choice.parts > 1 and (choice.method not in FORMULAS or not {*choice.balance} <= {"nodes", "types"})
+
+
+def choose_recipe(inputs: Inputs, choice: Choice, budget: Budget, ranks: int) -> Recipe:
+    model = _Model(inputs, find_constraints(inputs, choice.balance), choice.parts, ranks)
+    method, reason = _automatic(model, budget) if choice.method == "auto" else (choice.method, "")
+    _check_installed(method)
+    ways = [(sharded, threads) for sharded in (False, True)[:ranks] for threads in range(budget.threads, 0, -1)]
+    least = model.working_bytes(method, *ways[-1])
+    advice = " (--method stream needs less)" if least > model.working_bytes("stream", *ways[-1]) else ""
+    budget.require(least, f"choose this graph's parts by {method}{advice}")
+    way = next(way for way in ways if model.working_bytes(method, *way) <= budget.working_bytes)
+    needs = model.working_bytes(method, *way), model.scratch_bytes(method)
+    return Recipe(dataclasses.replace(choice, method=method), reason, model.constraints, model.dtype, *way, *needs)
+
+
+def _automatic(model: _Model, budget: Budget) -> tuple[str, str]:
+    """The baseline differs between commands and rank counts. A fixed one in its place lets them choose alike."""
+    room = min(budget.working_bytes, budget.total_bytes - _USUAL_OVERHEAD_BYTES)
+    metis, stream = (model.working_bytes(method, False, 1) for method in ("metis", "stream"))
+    if metis <= max(room, stream):
+        return "metis", "the graph fits in memory"
+    return "stream", f"metis would need {format_size(metis + _USUAL_OVERHEAD_BYTES)}"
+
+
+def _check_installed(method: str) -> None:
+    if method in _PACKAGES and importlib.util.find_spec(_PACKAGES[method]) is None:
+        package = "'graphshuffle[kaminpar]'" if method == "kaminpar" else "pymetis"
+        raise InputError(f"The method {method} needs {_PACKAGES[method]}. Install it: pip install {package}")
