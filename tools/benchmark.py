@@ -7,9 +7,11 @@ WORK keeps the generated workloads between runs and needs 12 GB. Without DGL, on
 """
 
 import argparse
+import os
 import shutil
 import statistics
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -52,6 +54,14 @@ def dgl_command(python: Path, checkout: Path, graph: Path, out: Path) -> list[Wo
     return [python, script, *paths, *counts, "--graph-name", graph.name, "--save-orig-nids", "--save-orig-eids"]
 
 
+def remove(out: Path) -> None:
+    many_files = (out / "part100").exists()
+    shutil.rmtree(out)
+    if many_files:  # ext4 without a journal creates files slowly for five seconds after many are deleted.
+        os.sync()
+        time.sleep(6)
+
+
 def measure_ours(graph: Path, out: Path, repeats: int) -> dict[str, list[Measurement]]:
     """The variants take turns, so that a slow spell of the machine falls on all alike."""
     results: dict[str, list[Measurement]] = defaultdict(list)
@@ -63,13 +73,13 @@ def measure_ours(graph: Path, out: Path, repeats: int) -> dict[str, list[Measure
     for variants in (VARIANTS | (MANY_PARTS if graph.name == "mag" else {}), DURABLE):
         for repeat in range(repeats if variants is not DURABLE else 1):
             for name, flags in variants.items():
-                shutil.rmtree(out)
+                remove(out)
                 results[name].append(
                     measure(run_command(graph, out, *flags), rank_environments(2) if name == SEPARATE else [{}])
                 )
                 if not repeat and name not in MANY_PARTS and checksums(out) != expected:
                     sys.exit(f"{graph.name}, {name}: the output differs")
-    shutil.rmtree(out)
+    remove(out)
     return results
 
 
@@ -85,7 +95,8 @@ def print_table(workload: str, results: dict[str, list[Measurement]]) -> None:
         )
         peaks = "" if name == COPY else megabytes(max((run.peak_bytes for run in runs), key=max))
         print(
-            f"| {name} | {medians[name]:.2f} s | {spread} | {faster} | {medians[name] / medians[COPY]:.1f}x | {peaks} |",
+            f"| {name} | {medians[name]:.2f} s | {spread} | {faster} "
+            f"| {medians[name] / medians[COPY]:.1f}x | {peaks} |",
             flush=True,
         )
 

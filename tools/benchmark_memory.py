@@ -133,7 +133,8 @@ def check(name: str, graph: Path, flags: list[str], ranks: str) -> bool:
     verify_peaks = measure([*verify, "--memory", verify_budget]).peak_bytes
     memory, disk = plan["memory_bytes"] / max(peaks) - 1, plan["output_bytes"] / folder_bytes(out) - 1
     print(
-        f"| {name} | {budget} | {megabytes(peaks)} | {verify_budget} | {megabytes(verify_peaks)} | {memory:+.0%} | {disk:+.0%} |",
+        f"| {name} | {budget} | {megabytes(peaks)} | {verify_budget} | {megabytes(verify_peaks)} "
+        f"| {memory:+.0%} | {disk:+.0%} |",
         flush=True,
     )
     return max(peaks) <= int(budget[:-2]) * 1e6 and max(verify_peaks) <= int(verify_budget[:-2]) * 1e6

@@ -1,7 +1,7 @@
 """Builds each part's `graph.dgl` and `orig_eids.dgl` from its routed edges, a block at a time."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from graphshuffle.partition.halo import Halo
 from graphshuffle.partition.output import files
 from graphshuffle.runtime.external_sort import ExternalSort
 from graphshuffle.runtime.pump import for_each
-from graphshuffle.runtime.runs import RECORD_WIDTH
+from graphshuffle.runtime.runs import RECORD_WIDTH, RunBlock
 
 _BYTES_PER_ROW = 24
 
@@ -42,6 +42,9 @@ class _Builder:
         self._journal, self._routed = context.journals[part], routed_edges(context, part)
         self._block_rows = context.plan.paces.building.rows(_BYTES_PER_ROW)
         self._halo = Halo(nodes, part)
+        # A small part is read once, since it may be in very many short runs.
+        small = self._routed.runs.total <= self._block_rows
+        self._only_block = list(self._routed.runs.blocks(self._block_rows)) if small else None
         self._find_halo()
         nodes_here, formats = self._halo.owned + self._halo.size, context.plan.settings.graph_formats
         self._graph = self._writer(files.GRAPH, graph_layout(nodes_here, self._routed.runs.total, formats))
@@ -62,8 +65,11 @@ class _Builder:
         facts = {"halo_nodes": self._halo.size, "cut_edges": self._halo.cut_edges}
         self._context.finish(self._journal, files.BUILT, written, facts)
 
+    def _blocks(self) -> Iterable[RunBlock]:
+        return self._only_block or self._routed.runs.blocks(self._block_rows)
+
     def _find_halo(self) -> None:
-        for block in self._routed.runs.blocks(self._block_rows):
+        for block in self._blocks():
             self._halo.add_sources(block.records)
             self._context.job.comm.alarm.check()
         self._halo.close()
@@ -89,7 +95,7 @@ class _Builder:
 
     def _write_edges(self, with_coo: bool) -> None:
         type_edges, done = prefix_sums(self._edges.counts[self._part]), 0
-        for records, runs, lengths in self._routed.runs.blocks(self._block_rows):
+        for records, runs, lengths in self._blocks():
             if with_coo:
                 for slot, endpoints in zip(("coo/src", "coo/dst"), self._halo.local_endpoints(records), strict=True):
                     self._graph.append(slot, endpoints)
@@ -124,7 +130,7 @@ class _Builder:
     def _keyed_edges(self, name: str, dtype: np.dtype[Any]) -> Iterator[Array]:
         """(the endpoint to group by, the other endpoint, the local edge ID)"""
         done = 0
-        for block in self._routed.runs.blocks(self._block_rows):
+        for block in self._blocks():
             sources, destinations = self._halo.local_endpoints(block.records)
             keyed = np.empty((len(sources), RECORD_WIDTH), dtype)
             keyed[:, 0], keyed[:, 1] = (sources, destinations) if name == "csr" else (destinations, sources)

@@ -103,7 +103,7 @@ class _Model:
 def choose_paces(inputs: Inputs, assignment: Assignment, settings: RunSettings, budget: Budget, ranks: int) -> Paces:
     model = _Model(inputs, assignment, settings, ranks)
     # Each block is cut into a message for each rank and a write for each part, and each has a fixed cost.
-    block_bytes = min(max(BLOCK_BYTES * min(ranks, 4), assignment.parts * WRITE_BYTES // 2), _MAX_BLOCK_BYTES)
+    block_bytes = min(max(BLOCK_BYTES * min(ranks, 4), assignment.parts * WRITE_BYTES), _MAX_BLOCK_BYTES)
     lookups = _lookups(model)
     # Smaller blocks need less room but a longer index, so the least memory is not always at the least pace.
     gentlest = min((Pace(1, SLOWEST.block_bytes << step) for step in range(8)), key=model.routing(lookups[-1]))

@@ -27,6 +27,8 @@ def route_features(context: Context, kind: Kind, labels: Labels | None, numberin
     slot_offsets = router.create_files()
     if labels is not None:
         router.route(labels, slot_offsets)
+    for journal in context.journals.values():
+        journal.save()
 
 
 @dataclass

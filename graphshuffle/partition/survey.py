@@ -26,7 +26,7 @@ from graphshuffle.sizes import KiB, MiB
 MIN_PIECE_BYTES = 1 * MiB
 _USUAL_PIECE_BYTES = 64 * MiB
 _FEW_PIECES, _MANY_PIECES = 128, 8192
-WRITE_BYTES = 32 * KiB  # What a block should hold for each part, for its writes to be worth their calls.
+WRITE_BYTES = 16 * KiB  # What a block should hold for each part, for its writes to be worth their calls.
 _PROBE_THREADS = 8  # For object storage, where probing is all waiting.
 
 
@@ -82,7 +82,7 @@ class Survey:
             able = self.holders.get(piece.chunk.path)
             kin = piece.column, None if able is None else able.tobytes()
             size_bytes += piece.cut.size_bytes
-            if kin != previous or size_bytes > (parts - 1) * WRITE_BYTES // 2:
+            if kin != previous or size_bytes > (parts - 1) * WRITE_BYTES:
                 groups.append([])
                 previous, size_bytes = kin, piece.cut.size_bytes
             groups[-1].append(piece)
@@ -137,7 +137,7 @@ def cut_pieces(cut: Sequence[Column], parts: int) -> list[Piece]:
     for column in cut:
         total_bytes = column.spec.rows * column.row_bytes
         piece_bytes = min(total_bytes // _FEW_PIECES, _USUAL_PIECE_BYTES)
-        piece_bytes = max(piece_bytes, MIN_PIECE_BYTES, parts * WRITE_BYTES, total_bytes // _MANY_PIECES)
+        piece_bytes = max(piece_bytes, MIN_PIECE_BYTES, 4 * parts * WRITE_BYTES, total_bytes // _MANY_PIECES)
         pieces += (Piece(column, chunk, stretch) for chunk in column.chunks for stretch in chunk.cuts(piece_bytes))
     return pieces
 

@@ -51,5 +51,5 @@ def shrink(set_attribute, block_bytes=400, threads=2, on_disk=False):
 
     set_attribute(plan, "choose_paces", tiny_paces)
     set_attribute(survey, "MIN_PIECE_BYTES", 700)
-    set_attribute(survey, "WRITE_BYTES", 150)
+    set_attribute(survey, "WRITE_BYTES", 60)
     set_attribute(paged, "WINDOW_BYTES", 2**16)

@@ -19,6 +19,7 @@ from graphshuffle.io.regions import Region
 from graphshuffle.partition.output import files
 
 Extent = tuple[int, int, int]  # Offset, size and CRC-32.
+_SAVE_WORK_BYTES, _SAVE_RECORD_BYTES = 2**18, 2048
 
 
 class PartJournal:
@@ -26,6 +27,7 @@ class PartJournal:
         self.folder, self._journal_path = folder, journal_path
         self.kept: set[str] = set()  # The units of work that earlier attempts finished.
         self._whole_files: set[str] = set()
+        self._unsaved, self._unsaved_work_bytes = b"", 0
         self._lock = threading.Lock()
         os.makedirs(folder, exist_ok=True)
 
@@ -40,8 +42,19 @@ class PartJournal:
         # The line end comes first, so that a record torn by a crash cannot spoil the next.
         record = json.dumps({"unit": unit, "extents": extents, "facts": facts}).encode()
         line = b"\n%b\t%d" % (record, zlib_ng.crc32(record))
-        with self._lock, regions.opened_for_writing(self._journal_path) as descriptor:
-            regions.write_at(descriptor, os.fstat(descriptor).st_size, memoryview(line))
+        with self._lock:
+            self._unsaved += line
+            self._unsaved_work_bytes += sum(region.size_bytes for region in written)
+        if facts or self._unsaved_work_bytes >= _SAVE_WORK_BYTES or len(self._unsaved) >= _SAVE_RECORD_BYTES:
+            self.save()
+
+    def save(self) -> None:
+        """Records of a little work wait for more: with many parts, saving each would cost as much as the work."""
+        with self._lock:
+            if self._unsaved:
+                with regions.opened_for_writing(self._journal_path) as descriptor:
+                    regions.write_at(descriptor, os.fstat(descriptor).st_size, memoryview(self._unsaved))
+                self._unsaved, self._unsaved_work_bytes = b"", 0
 
     def facts(self, unit: str) -> dict[str, Any]:
         facts: dict[str, Any] = list(self._records(unit))[-1]["facts"]
