@@ -69,7 +69,7 @@ def read_document(path: Path, encoding: str | None) -> Section:
     is_toml = plain_suffix(path) == ".toml"
     try:
         text = content.decode(encoding_of(content, encoding)).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        is_toml = is_toml or not text.lstrip().startswith(("{", "[{"))
+        is_toml = is_toml or (plain_suffix(path) != ".json" and not text.lstrip().startswith("{"))
         fields = tomllib.loads(text) if is_toml else json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid {'TOML' if is_toml else 'JSON'} in UTF-8: {error}.") from None
