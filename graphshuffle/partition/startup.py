@@ -64,6 +64,7 @@ def open_context(job: Job, plan: Plan, workspace: Workspace) -> Iterator[Context
         with open_scratch(workspace.scratch_parent, job.comm.counters) as scratch:
             scratch.inherited = inherited
             _check_free_disk(job, plan, workspace)
+            workspace.working = True
             journals = {part: workspace.journal(part) for part in plan.ownership.parts_of(job.comm.rank)}
             if plan.settings.resume:
                 with job.monitor.stage("check finished work"):

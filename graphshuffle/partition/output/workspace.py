@@ -31,6 +31,7 @@ class Workspace:
         self.destination, self.keeper = destination, keeper
         self.is_keeper = keeper == job.comm.rank
         self.started_afresh = False  # If so, nothing in the work folder is an earlier attempt's.
+        self.working = False  # Until then a failure, such as too little disk, leaves nothing to resume.
         self._job, self._settings, self._work = job, settings, destination.work
         self.scratch_parent = os.path.join(self._work, _SCRATCH)
         if job.resources.scratch is not None:  # Named after the output, so that a resumed job finds it again.
@@ -177,7 +178,8 @@ def claim_output(job: Job, settings: RunSettings) -> Iterator[Workspace]:
                 job.comm.barrier()
                 destination.finish()
         except BaseException as error:
-            worthless = not workspace.has_attempt() or (workspace.started_afresh and isinstance(error, InputError))
+            refused = isinstance(error, InputError) or not workspace.working
+            worthless = not workspace.has_attempt() or (workspace.started_afresh and refused)
             if workspace.is_keeper and worthless:
                 _remove(workspace, also_parent=not existed)
             raise
