@@ -28,16 +28,25 @@ _tcp_stores: dict[tuple[str, int], Any] = {}  # Kept, so that the next job never
 
 
 @dataclass
+class _Transfer:
+    work: Any
+
+    def wait(self) -> None:
+        """Unless told here, a send or receive keeps the timeout that its group was made with."""
+        self.work.wait(_NEVER)
+
+
+@dataclass
 class GlooTransport:
     """A process group of our own, so that a caller's default group is left alone."""
 
     group: Any
 
     def send(self, content: Array, rank: int) -> Any:
-        return self.group.send([_tensor(content)], rank, 0)
+        return _Transfer(self.group.send([_tensor(content)], rank, 0))
 
     def receive(self, content: Array, rank: int) -> Any:
-        return self.group.recv([_tensor(content)], rank, 0)
+        return _Transfer(self.group.recv([_tensor(content)], rank, 0))
 
     def all_to_all(self, outgoing: Array, incoming: Array) -> Any:
         return self.group.alltoall_base(_tensor(incoming), _tensor(outgoing), [], [], _distributed.AllToAllOptions())
