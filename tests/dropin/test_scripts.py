@@ -1,5 +1,7 @@
 """The stand-ins for DGL's scripts, on this host."""
 
+import json
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -105,7 +107,15 @@ def test_the_pipeline_refuses_numbers_that_do_not_fit(processed, tmp_path, ranks
     assert result.returncode == 2 and message in result.stderr
 
 
+def test_random_partition_writes_an_assignment_over_an_older_one(tiny, tmp_path):
+    out = shutil.copytree(tiny / "assignment", tmp_path / "assignment")
+    result = python(TOOLS / "random_partition.py", "--in_dir", tiny, "--out_dir", out, "--num_partitions", 3)
+    assert result.returncode == 0, result.stderr
+    about, parts = json.loads((out / "partition_meta.json").read_text()), (out / "user.txt").read_text().split()
+    assert (about["num_parts"], about["algo_name"], len(parts), set(parts)) == (3, "random", 137, {"0", "1", "2"})
+
+
 def test_a_command_prints_the_folder_of_the_scripts():
     folder = Path(command("dgl-tools").stdout.strip())
-    for name in ("dispatch_data.py", "data_proc_pipeline.py"):
+    for name in ("dispatch_data.py", "data_proc_pipeline.py", "random_partition.py"):
         assert (folder / name).read_bytes() == (TOOLS / name).read_bytes()

@@ -1,0 +1,1 @@
+../graphshuffle/dropin/scripts/random_partition.py
