@@ -20,6 +20,8 @@ from pathlib import Path
 
 from forked_ranks import Ending, Ranks, warm_up
 
+import graphshuffle
+
 END_SECONDS = 30  # For the survivors of a kill.
 RUN_SECONDS = 600
 RANK_COUNTS = (1, 2, 3)
@@ -58,12 +60,14 @@ class Campaign:
         self.old, self.out = self.folder / "old", self.folder / "out"
         self.tally: Counter[str] = Counter()
         self.slowest_end = 0.0
-        finish(1, "run", self.graph, self.old, "--parts", 11)
-        self.old_digests, self.seconds = digests(self.old), {}
-        for ranks in sorted(RANK_COUNTS, reverse=True):
-            shutil.rmtree(self.out, ignore_errors=True)
-            self.seconds[ranks] = finish(ranks, *self.command())
+        # In this process, so that the forked ranks find their kernels loaded and are killed at real work.
+        graphshuffle.run(self.graph, self.old, parts=11)
+        graphshuffle.run(self.graph, self.out, assignment=self.graph / "assignment")
         self.new_digests = digests(self.out)
+        self.old_digests, self.seconds = digests(self.old), {}
+        for ranks in RANK_COUNTS:
+            shutil.rmtree(self.out)
+            self.seconds[ranks] = finish(ranks, *self.command())
 
     def command(self, *flags: str) -> list[object]:
         return ["run", self.graph, self.out, "--assignment", self.graph / "assignment", *flags]
