@@ -22,6 +22,7 @@ def run(
     balance: str | Collection[str] = DEFAULT_BALANCE,
     imbalance: float | str = DEFAULT_IMBALANCE,
     seed: int = 0,
+    format: str = "dgl",
     graph_formats: str | Collection[str] = "coo",
     ranks: int | None = None,
     memory: Size | None = None,
@@ -49,6 +50,7 @@ def run(
         imbalance=parse_imbalance(imbalance),
         seed=seed,
         lookup=lookup,
+        format=format,
         graph_formats=parse_graph_formats(graph_formats),
         profile=None if profile is None else location(profile),
         resume=resume,
@@ -66,6 +68,7 @@ def plan(
     method: str | None = None,
     balance: str | Collection[str] = DEFAULT_BALANCE,
     imbalance: float | str = DEFAULT_IMBALANCE,
+    format: str = "dgl",
     graph_formats: str | Collection[str] = "coo",
     ranks: int | None = None,
     memory: Size | None = None,
@@ -80,6 +83,7 @@ def plan(
         balance=parse_balance(balance),
         imbalance=parse_imbalance(imbalance),
         lookup=lookup,
+        format=format,
         graph_formats=parse_graph_formats(graph_formats),
     )
     return dry_run(settings, resources_from(ranks, memory))

@@ -7,6 +7,7 @@ from graphshuffle.errors import InputError
 from graphshuffle.io.dgl_layout import GRAPH_FORMAT_BITS
 from graphshuffle.partition.assignment.choice import DEFAULT_BALANCE, DEFAULT_IMBALANCE, ChoiceSettings
 
+FORMATS = ("dgl",)
 LOOKUP_MODES = ("auto", "sharded", "replicated")
 
 
@@ -15,6 +16,7 @@ class RunSettings(ChoiceSettings):
     input: str
     out: str = ""
     lookup: str = "auto"
+    format: str = "dgl"
     graph_formats: tuple[str, ...] = ("coo",)
     profile: str | None = None
     resume: bool = False
@@ -29,6 +31,7 @@ class RunSettings(ChoiceSettings):
         super().__post_init__()
         if self.assignment is not None and (self.balance, self.imbalance) != (DEFAULT_BALANCE, DEFAULT_IMBALANCE):
             raise InputError("--balance and --imbalance steer the choice of parts. Use --parts K, not --assignment.")
+        check_choice("--format", self.format, FORMATS)
         check_choice("--lookup", self.lookup, LOOKUP_MODES)
         for name in self.graph_formats or ("",):
             check_choice("--graph-formats", name, GRAPH_FORMAT_BITS)

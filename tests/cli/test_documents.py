@@ -1,0 +1,38 @@
+"""The docs' links lead somewhere, and the reference's examples run."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import graphshuffle
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "reference.md").read_text(), re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_links(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), anchor
+
+
+@pytest.mark.parametrize("index", range(len(EXAMPLES)))
+def test_example(index, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(EXAMPLES[index], {})
+
+
+def test_every_public_name_loads_and_is_documented():
+    text = "".join(page.read_text() for page in PAGES)
+    for name in set(graphshuffle.__all__) - {"__version__"}:
+        assert getattr(graphshuffle, name).__name__ == name
+        assert name in text
