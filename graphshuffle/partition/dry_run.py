@@ -1,7 +1,6 @@
 """Plans a run without starting it."""
 
 import dataclasses
-import importlib
 
 from graphshuffle.partition.estimate import Estimate, estimate
 from graphshuffle.partition.plan import make_plan
@@ -11,6 +10,7 @@ from graphshuffle.runtime.budget import Budget, measure_budget
 from graphshuffle.runtime.job import Job, load_compiler
 from graphshuffle.runtime.launch import launch
 from graphshuffle.runtime.resources import Resources
+from graphshuffle.runtime.torch_import import import_torch
 
 
 def dry_run(settings: RunSettings, resources: Resources) -> Estimate:
@@ -21,7 +21,7 @@ def dry_run(settings: RunSettings, resources: Resources) -> Estimate:
 
     def measure() -> Budget:
         if ranks > 1:
-            importlib.import_module("torch.distributed")  # Its size depends on the build, so it is measured.
+            import_torch()  # Its size depends on the build, so it is measured.
         load_compiler()
         return measure_budget(resources.memory_bytes, ranks)
 

@@ -11,6 +11,7 @@ from graphshuffle.runtime.alarm import Waiter
 from graphshuffle.runtime.communicator import Communicator, TransportError
 from graphshuffle.runtime.launchers import Placement
 from graphshuffle.runtime.roll_call import MeetingError, RollCall
+from graphshuffle.runtime.torch_import import import_torch
 from graphshuffle.runtime.watch import Watch
 
 _START_SECONDS = 600
@@ -22,7 +23,8 @@ def connected(comm: Communicator, placement: Placement, stage: Callable[[], str]
     if placement.size == 1:
         yield None
         return
-    from graphshuffle.runtime import gloo  # Costs over a second and 200 MB, which a lone process never pays.
+    import_torch()  # Costs a second and 200 MB, which a lone process never pays.
+    from graphshuffle.runtime import gloo
 
     _allow_sockets(placement.size)
     waiter, watch, transport = Waiter(comm.alarm), Watch(comm.rank, comm.alarm, stage), None

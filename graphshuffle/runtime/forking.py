@@ -1,7 +1,6 @@
 """Starts local ranks by forking, so that torch is imported once and not once for each."""
 
 import contextlib
-import importlib
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 from graphshuffle.runtime import allocator, worker
+from graphshuffle.runtime.torch_import import import_torch
 
 
 def can_fork() -> bool:
@@ -21,7 +21,7 @@ class ForkedRank:
     """As much of `subprocess.Popen` as local ranks need."""
 
     def __init__(self, order: dict[str, Any], siblings_stdin: Sequence[IO[bytes] | None]) -> None:
-        importlib.import_module("graphshuffle.runtime.gloo")
+        import_torch()
         self.returncode: int | None = None
         self._reaping = threading.Lock()
         reading, writing = os.pipe()

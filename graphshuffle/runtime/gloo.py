@@ -1,4 +1,4 @@
-"""Connects the ranks with torch.distributed's gloo. This is the only module of the core that imports torch."""
+"""Connects the ranks with torch.distributed's gloo. This is the only module of the core that uses torch."""
 
 import contextlib
 import ctypes
