@@ -40,8 +40,10 @@ def starting_point(nodes: Items, choice: Choice, ranks: int) -> Assignment:
 
 @contextlib.contextmanager
 def open_graph(job: Job, scratch: Scratch, budget: Budget, inputs: Inputs, recipe: Recipe) -> Iterator[DiskGraph]:
+    # A level that is no longer than a shard of the first is copied to every rank, which saves asking.
+    longest_copy = inputs.graph.nodes.total // (job.comm.size if recipe.sharded else 1)
     with ThreadPoolExecutor(recipe.threads) as helpers:
-        site = Site(job, scratch, budget, recipe.threads, helpers, recipe.sharded, recipe.dtype)
+        site = Site(job, scratch, budget, recipe.lasting_bytes, recipe.threads, helpers, longest_copy, recipe.dtype)
         with job.monitor.stage("read graph", inputs.graph.edges.total, "edges"):
             graph = load_graph(site, inputs, recipe.constraints)
         yield graph

@@ -21,12 +21,12 @@ from graphshuffle.partition.inputs import Inputs
 from graphshuffle.partition.labels import LABEL
 from graphshuffle.runtime.budget import Budget
 from graphshuffle.runtime.runs import RECORD_WIDTH
-from graphshuffle.sizes import MiB, format_size
+from graphshuffle.sizes import MiB
 
 _PACKAGES = {"metis": "pymetis", "stream": "pymetis", "kaminpar": "kaminpar"}
 _SOLVER_BYTES = 48 * MiB  # The child process, before it has read a graph.
 _COMPILER_BYTES = 48 * MiB  # These kernels are larger than those that the budget's reserve is meant for.
-_USUAL_OVERHEAD_BYTES = 450 * 10**6  # The baseline and reserve of a rank that has loaded torch.
+_SMALL_GRAPH = 200_000  # Nodes and edges. METIS is done with these before stream's kernels are compiled.
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Recipe:
     dtype: np.dtype[Any]
     sharded: bool
     threads: int
+    lasting_bytes: int
     working_bytes: int  # On the busiest rank.
     scratch_bytes: int  # On all ranks together.
 
@@ -66,18 +67,23 @@ class _Model:
         graph = self.inputs.graph
         return np.dtype(id_dtype(2 * max(graph.nodes.total + len(self.constraints.names), graph.edges.total) + 1))
 
-    def working_bytes(self, method: str, sharded: bool, threads: int) -> int:
-        nodes, word, count = self.inputs.graph.nodes.total, self.dtype.itemsize, len(self.constraints.names)
-        records = record_count(self.inputs, self.constraints)
-        batches, held = batch_count(records), math.ceil(nodes / (self.ranks if sharded else 1))
-        reader = max(self.inputs.edge_lists.reader_bytes, self.constraints.masks.deal.reader_bytes)
-        slab = min(records, block_records(records) * 5 // 4) * WORDS_PER_RECORD * word
+    def lasting_bytes(self, method: str, sharded: bool) -> int:
+        """What is held beside the slabs: code, the index of runs, and the state of the nodes."""
+        batches = batch_count(record_count(self.inputs, self.constraints))
         index = (2 * batches + len(self.inputs.edge_lists.pieces)) * (12 * batches + 1000)
-        clusters = (method == "stream") * held * 2 * word
+        node_bytes = 2 * (self.dtype.itemsize if method == "stream" else LABEL.itemsize)
+        nodes = math.ceil(self.inputs.graph.nodes.total / (self.ranks if sharded else 1))
+        return _COMPILER_BYTES + index + nodes * node_bytes
+
+    def working_bytes(self, method: str, sharded: bool, threads: int) -> int:
+        nodes, count = self.inputs.graph.nodes.total, len(self.constraints.names)
+        records = record_count(self.inputs, self.constraints)
+        reader = max(self.inputs.edge_lists.reader_bytes, self.constraints.masks.deal.reader_bytes)
+        slab = min(records, block_records(records) * 5 // 4) * WORDS_PER_RECORD * self.dtype.itemsize
+        building = threads * (reader + slab) + (self.ranks > 1) * slab // 2
         moves = 5 * min(nodes, shortlist_length(nodes, count)) * 8 * (4 + count) + 64 * self.parts * count
-        building = threads * (reader + slab) + (self.ranks > 1) * slab // 2 + index + clusters
-        sweeping = slab + moves + 2 * held * LABEL.itemsize
-        return _COMPILER_BYTES + max(building, sweeping, self._solver_bytes(method))
+        sweeping = self.lasting_bytes(method, sharded) + max(building, slab + moves)
+        return max(sweeping, _COMPILER_BYTES + self._solver_bytes(method))
 
     def scratch_bytes(self, method: str) -> int:
         """The records, the graph made of them, and as much again for coarser levels or the library's file."""
@@ -109,17 +115,18 @@ def choose_recipe(inputs: Inputs, choice: Choice, budget: Budget, ranks: int) ->
     advice = " (--method stream needs less)" if least > model.working_bytes("stream", *ways[-1]) else ""
     budget.require(least, f"choose this graph's parts by {method}{advice}")
     way = next(way for way in ways if model.working_bytes(method, *way) <= budget.working_bytes)
-    needs = model.working_bytes(method, *way), model.scratch_bytes(method)
+    needs = model.lasting_bytes(method, way[0]), model.working_bytes(method, *way), model.scratch_bytes(method)
     return Recipe(dataclasses.replace(choice, method=method), reason, model.constraints, model.dtype, *way, *needs)
 
 
 def _automatic(model: _Model, budget: Budget) -> tuple[str, str]:
-    """The baseline differs between commands and rank counts. A fixed one in its place lets them choose alike."""
-    room = min(budget.working_bytes, budget.total_bytes - _USUAL_OVERHEAD_BYTES)
-    metis, stream = (model.working_bytes(method, False, 1) for method in ("metis", "stream"))
-    if metis <= max(room, stream):
-        return "metis", "the graph fits in memory"
-    return "stream", f"metis would need {format_size(metis + _USUAL_OVERHEAD_BYTES)}"
+    """Beyond a small size, stream cuts as few edges as METIS or fewer, however much memory there is."""
+    graph = model.inputs.graph
+    if graph.nodes.total + graph.edges.total > _SMALL_GRAPH:
+        return "stream", "the best on a graph of this size"
+    if model.working_bytes("metis", False, 1) > budget.working_bytes:
+        return "stream", "metis does not fit the budget"
+    return "metis", "the graph is small"
 
 
 def _check_installed(method: str) -> None:

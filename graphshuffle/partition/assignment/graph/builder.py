@@ -99,7 +99,7 @@ class GraphBuilder:
                 if len(merged.targets):
                     records = np.concatenate([merged.records(nodes), records])
                 self._site.budget.require(
-                    len(records) * WORDS_PER_RECORD * dtype.itemsize,
+                    self._site.lasting_bytes + len(records) * WORDS_PER_RECORD * dtype.itemsize,
                     "hold the neighbours of this graph's busiest nodes",
                 )
                 merged = _as_rows(records, stride, len(nodes))

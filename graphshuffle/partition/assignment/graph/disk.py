@@ -100,9 +100,10 @@ class DiskGraph:
     def map(self, work: Callable[[Slab], list[Array]]) -> Iterator[list[Array]]:
         """Collective. For each batch, the columns that `work` makes of this rank's slab, on threads if it pays."""
         site = self.site
+        # Sharded arrays answer through messages, which only the main thread may send.
+        threads = 1 if self.nodes > site.longest_copy else site.threads
         for slab in self.sweep():
-            # Sharded arrays answer through messages, which only the main thread may send.
-            count = 1 if site.sharded else min(site.threads, len(slab.arcs.targets) // _ARCS_PER_THREAD)
+            count = min(threads, len(slab.arcs.targets) // _ARCS_PER_THREAD)
             if count <= 1:
                 yield work(slab)
                 continue

@@ -61,9 +61,10 @@ class Site:
     job: Job
     scratch: Scratch
     budget: Budget
+    lasting_bytes: int  # The share of the budget that slabs cannot have.
     threads: int
     helpers: Executor
-    sharded: bool
+    longest_copy: int  # Arrays for more nodes than this are sharded.
     dtype: np.dtype[Any]  # Holds any node, and any sum of weights.
 
     @property
@@ -71,7 +72,7 @@ class Site:
         return self.job.comm
 
     def node_array(self, length: int, dtype: DTypeLike) -> NodeArray:
-        return NodeArray(self.comm, length, dtype, self.sharded)
+        return NodeArray(self.comm, length, dtype, length > self.longest_copy)
 
     def pool(self, *columns: Array) -> list[Array]:
         """Collective. The rows of all ranks, ordered by the first column, which holds distinct nodes."""
