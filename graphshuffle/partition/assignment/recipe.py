@@ -10,7 +10,7 @@ import numpy as np
 
 from graphshuffle.arrays import id_dtype
 from graphshuffle.errors import InputError
-from graphshuffle.partition.assignment.choice import FORMULAS, Choice
+from graphshuffle.partition.assignment.choice import FORMULAS, LIBRARIES, Choice
 from graphshuffle.partition.assignment.constraints import Constraints, find_constraints
 from graphshuffle.partition.assignment.graph.builder import WORDS_PER_RECORD, block_records
 from graphshuffle.partition.assignment.graph.disk import batch_count
@@ -20,7 +20,6 @@ from graphshuffle.partition.assignment.methods.stream import coarsest_size
 from graphshuffle.partition.inputs import Inputs
 from graphshuffle.partition.labels import LABEL
 from graphshuffle.runtime.budget import Budget
-from graphshuffle.runtime.runs import RECORD_WIDTH
 from graphshuffle.sizes import MiB
 
 _PACKAGES = {"metis": "pymetis", "stream": "pymetis", "kaminpar": "kaminpar"}
@@ -86,19 +85,19 @@ class _Model:
         return max(sweeping, _COMPILER_BYTES + self._solver_bytes(method))
 
     def scratch_bytes(self, method: str) -> int:
-        """The records, the graph made of them, and as much again for coarser levels or the library's file."""
+        """The graph, and beside it the records that are left, a coarser level or the library's file."""
         records, word = record_count(self.inputs, self.constraints), self.dtype.itemsize
-        return records * {"stream": 2 * RECORD_WIDTH * word, "metis": 24, "kaminpar": 24}.get(method, 4 * word)
+        return records * (4 * word + (method in LIBRARIES) * 8)
 
     def _solver_bytes(self, method: str) -> int:
         nodes, arcs = self.inputs.graph.nodes.total, 2 * self.inputs.graph.edges.total
         if method == "stream":
             nodes, arcs = map(min, (nodes, arcs), coarsest_size(self.parts))
         if method == "kaminpar":
-            return _SOLVER_BYTES + 64 * MiB + 200 * nodes + 64 * arcs
+            return _SOLVER_BYTES + 64 * MiB + 120 * nodes + 40 * arcs
         # METIS keeps every level. Each halves the nodes, but without communities hardly lessens the arcs.
         levels = min(8.0, math.log2(max(2.0, nodes / (30 * self.parts))))
-        return (method in _PACKAGES) * (_SOLVER_BYTES + 256 * nodes + int(16 * (1 + levels) * arcs))
+        return (method in _PACKAGES) * (_SOLVER_BYTES + 160 * nodes + int(16 * (1 + levels) * arcs))
 
 
 def needs_edges(choice: Choice) -> bool:

@@ -38,11 +38,10 @@ def assign_on_every_rank(root):
     """Each rank has a folder of its own, with only some of the files."""
     home, usual = Path(root) / os.environ["RANK"], api.choose_recipe
     _shorten(setattr)
-    cases = CASES | {"pairs": {"assignment": home / "graph_part.8"}}
-    for name, sharded in (("stream", False), *((name, True) for name in cases)):
-        api.choose_recipe = lambda *given, sharded=sharded: dataclasses.replace(usual(*given), sharded=sharded)
-        summary = graphshuffle.assign(home, home / f"{name}-{sharded}", max_message=4096, **cases[name])
-        (home / f"{name}-{sharded}.report").write_text(_report(summary))
+    api.choose_recipe = lambda *given: dataclasses.replace(usual(*given), sharded=True)  # `run` stays replicated.
+    for name, options in (CASES | {"pairs": {"assignment": home / "graph_part.8"}}).items():
+        summary = graphshuffle.assign(home, home / name, max_message=4096, **options)
+        (home / f"{name}.report").write_text(_report(summary))
     graphshuffle.run(home, Path(root) / "out", fsync=False, **CASES["stream"])
 
 
@@ -62,9 +61,8 @@ def test_three_ranks_without_a_shared_disk_choose_what_one_does(tmp_path, monkey
     monkeypatch.setenv("GRAPHSHUFFLE_THREADS", "3")
     for name, options in (CASES | {"pairs": {"assignment": whole / "assignment"}}).items():
         summary = graphshuffle.assign(whole, whole / name, **options)
-        for sharded in {True, name != "stream"}:
-            assert (tmp_path / f"0/{name}-{sharded}/node.txt").read_bytes() == (whole / name / "node.txt").read_bytes()
-            assert not (tmp_path / f"2/{name}-{sharded}").exists()
-            assert name == "pairs" or (tmp_path / f"2/{name}-{sharded}.report").read_text() == _report(summary)
+        assert (tmp_path / "0" / name / "node.txt").read_bytes() == (whole / name / "node.txt").read_bytes()
+        assert not (tmp_path / "2" / name).exists()
+        assert name == "pairs" or (tmp_path / f"2/{name}.report").read_text() == _report(summary)
     graphshuffle.run(whole, whole / "out", assignment=whole / "stream", fsync=False)
     assert output_bytes(tmp_path / "out") == output_bytes(whole / "out")
