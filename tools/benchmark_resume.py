@@ -50,12 +50,12 @@ def main() -> None:
             print("This run finished before the kill, and is not counted.")
             continue
         resumed.append(measure([*command, "--resume"]).seconds)
+        print(f"resumed: {resumed[-1]:.2f} s", flush=True)
         if checksums(out) != expected:
             sys.exit("The resumed output differs from the unbroken one.")
     shutil.rmtree(out)
     if not resumed:
         sys.exit("No run was killed in time. Lower --at, or use a quieter machine.")
-    print("resumed: ", *(f"{seconds:.2f} s" for seconds in resumed))
     print(f"Killed at {flags.at:.0%}, resuming takes {statistics.median(resumed) / full_seconds:.0%} of a run.")
 
 

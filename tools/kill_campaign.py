@@ -69,6 +69,10 @@ class Campaign:
             shutil.rmtree(self.out)
             self.seconds[ranks] = finish(ranks, *self.command())
 
+    @property
+    def kills(self) -> int:
+        return self.tally.total() - self.tally["too late"]
+
     def command(self, *flags: str) -> list[object]:
         return ["run", self.graph, self.out, "--assignment", self.graph / "assignment", *flags]
 
@@ -79,7 +83,7 @@ class Campaign:
         if flags:
             shutil.copytree(self.old, self.out)
         self.kill(chance, flags)
-        if chance.random() < 0.3:
+        if chance.random() < 0.3 and (self.out / ".graphshuffle").exists():
             self.kill(chance, [*flags, "--resume"])
         finish(chance.choice(RANK_COUNTS), *self.command(*flags, "--resume"))
         require(digests(self.out) == self.new_digests, "the resumed output differs from an unbroken run's")
@@ -94,8 +98,11 @@ class Campaign:
                 pass
             while "--resume" in flags and (first := job.wait(0.002)[0]).status is None and not first.said:
                 pass
-            job.wait(moment * self.seconds[ranks])
+            met = time.monotonic()
+            finished = job.wait(moment * self.seconds[ranks])[0].status is not None
             killed = time.monotonic()
+            if finished and "--resume" not in flags:  # Runs have become faster, as when the machine's load changes.
+                self.seconds[ranks] = killed - met
             for rank in victims:
                 job.send(rank, number)
             endings = job.wait(END_SECONDS)
@@ -129,10 +136,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="kill-campaign-") as folder:
         campaign = Campaign(flags.graph, Path(folder))
         for seed in range(flags.first_seed, flags.first_seed + flags.trials):
-            print(f"seed {seed}", file=sys.stderr, flush=True)
+            print(f"seed {seed}, after {campaign.kills} kills", file=sys.stderr, flush=True)
             campaign.trial(seed)
-    kills = campaign.tally.total() - campaign.tally["too late"]
-    print(f"{flags.trials} trials and {kills} kills passed; the slowest ending took {campaign.slowest_end:.2f} s")
+    print(
+        f"{flags.trials} trials and {campaign.kills} kills passed; the slowest ending took {campaign.slowest_end:.2f} s"
+    )
     for stage, count in campaign.tally.most_common():
         print(f"{count:5} {stage}")
 
