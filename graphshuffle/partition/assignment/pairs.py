@@ -43,7 +43,7 @@ def in_node_order(comm: Communicator, spec: ColumnSpec, deal: Deal, part_limit: 
     if parts.max(initial=0) == _UNSET:
         raise InputError(
             f"{spec.paths[0]}: no line gives the part of node {first + parts.argmax()}, and another node is given "
-            "twice. Expected one line for each node."
+            "twice. Expected one line for each node, with the node first and then its part."
         )
     return _held_in_memory(spec, parts, bounds)
 
