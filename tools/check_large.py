@@ -51,7 +51,7 @@ def exchange_on_this_rank() -> None:
 
 
 def edge_rows(start: int, stop: int) -> Array:
-    return (np.arange(start, stop)[:, None] * np.array([7, 13]) % NODES).astype(np.int32)
+    return np.asarray(np.arange(start, stop)[:, None] * np.array([7, 13]) % NODES, np.int32)
 
 
 def feature_rows(start: int, stop: int) -> Array:

@@ -12,15 +12,13 @@ from graphshuffle.io.regions import FileWriter
 from graphshuffle.kernel import kernel
 from graphshuffle.lookup.numbering import Numbering
 from graphshuffle.partition.context import Context
-from graphshuffle.partition.costs import SORT_BLOCKS
+from graphshuffle.partition.costs import BUILD_ROW_BYTES, SORT_BLOCKS
 from graphshuffle.partition.edges import Edges, routed_edges
 from graphshuffle.partition.halo import Halo
 from graphshuffle.partition.output import files
 from graphshuffle.runtime.external_sort import ExternalSort
 from graphshuffle.runtime.pump import for_each
 from graphshuffle.runtime.runs import RECORD_WIDTH, RunBlock
-
-_BYTES_PER_ROW = 24
 
 
 def build_parts(context: Context, nodes: Numbering, edges: Edges) -> None:
@@ -40,7 +38,7 @@ class _Builder:
     def __init__(self, context: Context, nodes: Numbering, edges: Numbering, part: int) -> None:
         self._context, self._nodes, self._edges, self._part = context, nodes, edges, part
         self._journal, self._routed = context.journals[part], routed_edges(context, part)
-        self._block_rows = context.plan.paces.building.rows(_BYTES_PER_ROW)
+        self._block_rows = context.plan.paces.building.rows(BUILD_ROW_BYTES)
         self._halo = Halo(nodes, part)
         # A small part is read once, since it may be in very many short runs.
         small = self._routed.runs.total <= self._block_rows

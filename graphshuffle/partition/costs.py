@@ -16,6 +16,7 @@ from graphshuffle.sizes import MiB
 
 BLOCK_BYTES = 4 * MiB
 _MAX_BLOCK_BYTES = 32 * MiB
+BUILD_ROW_BYTES = 24
 SORT_BLOCKS = 4  # The blocks of edges that CSC and CSR sort in memory at once.
 # How many blocks' worth of arrays are alive at once.
 _ROUTING_BLOCKS, _FEATURE_BLOCKS, _BUILD_BLOCKS, _EXCHANGE_BLOCKS, _ASKING_BLOCKS = 4, 3, 5, 4, 5

@@ -10,6 +10,7 @@ import numpy as np
 from graphshuffle.arrays import id_dtype
 from graphshuffle.errors import GraphShuffleError
 from graphshuffle.io import storage
+from graphshuffle.partition.costs import BUILD_ROW_BYTES, SORT_BLOCKS
 from graphshuffle.partition.labels import LABEL
 from graphshuffle.partition.plan import Plan
 from graphshuffle.runtime.runs import RECORD_WIDTH
@@ -71,7 +72,9 @@ def output_bytes(plan: Plan, halo_nodes: int) -> int:
 def scratch_bytes(plan: Plan) -> int:
     lookup, (ranks, parts) = plan.paces.lookup, (plan.ownership.ranks, plan.ownership.parts)
     table = lookup.on_disk * lookup.table_bytes * ranks
-    sorted_at_once = min(1.0, ranks * plan.paces.building.threads / parts) * (plan.settings.graph_formats != ("coo",))
+    fits = plan.graph.edges.total / parts <= SORT_BLOCKS * plan.paces.building.rows(BUILD_ROW_BYTES)
+    sorts_on_disk = plan.settings.graph_formats != ("coo",) and not fits
+    sorted_at_once = min(1.0, ranks * plan.paces.building.threads / parts) * sorts_on_disk
     return (
         _routed_bytes(plan)
         + _label_bytes(plan)
