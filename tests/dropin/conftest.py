@@ -16,6 +16,6 @@ def processed(tmp_path_factory):
 @pytest.fixture(scope="session")
 def processed_bytes(processed, tmp_path_factory):
     out = tmp_path_factory.mktemp("processed_parts")
-    paths = map(str, (processed / METADATA, out, processed / "assignment"))
-    launch(shuffle, RunSettings(*paths, fsync=False, keep_column_axis=True), Resources())
+    paths = {"input": str(processed / METADATA), "out": str(out), "assignment": str(processed / "assignment")}
+    launch(shuffle, RunSettings(**paths, fsync=False, keep_column_axis=True), Resources())
     return output_bytes(out)
