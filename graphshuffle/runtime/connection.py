@@ -44,7 +44,7 @@ def connected(comm: Communicator, placement: Placement, stage: Callable[[], str]
         comm.attach(None)
         if comm.alarm.error and transport:
             gloo.abandon(transport)
-        waiter.close(0 if comm.alarm.error else 1)
+        waiter.close(1 if transport else 0)
 
 
 def _first_cause(error: BaseException, comm: Communicator, watch: Watch, stage: str) -> BaseException:

@@ -22,6 +22,7 @@ from graphshuffle.runtime.roll_call import MeetingError, RollCall
 
 _LOOPBACK = "127.0.0.1"
 _NEVER = timedelta(days=3650)  # A slow rank is never timed out. The watch finds the lost ones.
+_UNUSED_TAG = 1
 _distributed: Any = torch.distributed
 _meetings: Counter[str] = Counter()  # Under a launcher, a program may run several jobs, one after another.
 _tcp_stores: dict[tuple[str, int], Any] = {}  # Kept, so that the next job never joins a store that is closing.
@@ -146,5 +147,14 @@ def _options(address: str, timeout: timedelta) -> Any:
 
 
 def abandon(transport: GlooTransport) -> None:
-    """After a failure the group is never destroyed, because that would wait for transfers that cannot finish."""
+    """Ends the transfers that a failure left waiting. One that woke while Python exits would abort the process.
+
+    gloo has no call for that, but it fails all its connections when one wait times out.
+    """
+    group = transport.group
+    for rank in range(group.size()):
+        with contextlib.suppress(RuntimeError):
+            if rank != group.rank():
+                group.recv([torch.empty(1)], rank, _UNUSED_TAG).wait(timedelta(milliseconds=1))
+    # The group is never destroyed, because that could still wait for a host that is cut off.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(transport))

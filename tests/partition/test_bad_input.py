@@ -1,6 +1,7 @@
 """Bad input is refused with the file, the place and the value, and leaves nothing behind."""
 
 import json
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,7 @@ def test_refusal(name, tmp_path):
 def refuse_all(root):
     for index, name in enumerate(FAULTS):
         assert_refused(name, Path(root, f"in{index}"), Path(root, f"out{index}"))
+    assert "waiter" not in [thread.name for thread in threading.enumerate()]  # None is left inside gloo.
 
 
 def test_every_rank_raises_the_same_refusal(tmp_path):
