@@ -40,3 +40,8 @@ def as_words(rows: Array) -> Array:
     row_bytes = rows.itemsize * math.prod(rows.shape[1:])
     word_bytes = next(size for size in (8, 4, 1) if row_bytes % size == 0)
     return as_bytes(rows).view(f"u{word_bytes}").reshape(len(rows), row_bytes // word_bytes)
+
+
+def id_size(count: int) -> int:
+    """The bytes that `id_dtype(count)` takes."""
+    return np.dtype(id_dtype(count)).itemsize

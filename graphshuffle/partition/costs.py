@@ -3,9 +3,7 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from graphshuffle.arrays import id_dtype
+from graphshuffle.arrays import id_size
 from graphshuffle.partition.assignment.source import Assignment
 from graphshuffle.partition.inputs import EDGE_ROW_BYTES, Features, Inputs
 from graphshuffle.partition.settings import RunSettings
@@ -53,7 +51,7 @@ class _Model:
 
     @property
     def id_bytes(self) -> int:
-        return np.dtype(id_dtype(self.inputs.graph.nodes.total)).itemsize
+        return id_size(self.inputs.graph.nodes.total)
 
     @property
     def own_parts(self) -> int:

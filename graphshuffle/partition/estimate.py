@@ -5,9 +5,7 @@ import os
 import shutil
 from dataclasses import dataclass
 
-import numpy as np
-
-from graphshuffle.arrays import id_dtype
+from graphshuffle.arrays import id_size
 from graphshuffle.errors import GraphShuffleError
 from graphshuffle.io import storage
 from graphshuffle.partition.costs import BUILD_ROW_BYTES, SORT_BLOCKS
@@ -91,12 +89,8 @@ def _halo_nodes(plan: Plan) -> int:
     return int(-parts * foreign * math.expm1(-cut * plan.graph.edges.total / parts / foreign)) if foreign else 0
 
 
-def _id_bytes(plan: Plan) -> int:
-    return np.dtype(id_dtype(plan.graph.nodes.total)).itemsize
-
-
 def _routed_bytes(plan: Plan) -> int:
-    return plan.graph.edges.total * RECORD_WIDTH * _id_bytes(plan)
+    return plan.graph.edges.total * RECORD_WIDTH * id_size(plan.graph.nodes.total)
 
 
 def _featured_edges(plan: Plan) -> int:
@@ -121,7 +115,7 @@ def _fetched_label_bytes(plan: Plan) -> int:
 
 
 def _network_bytes(plan: Plan) -> int:
-    asked = plan.paces.lookup.sharded * plan.graph.edges.total * 4 * _id_bytes(plan)
+    asked = plan.paces.lookup.sharded * plan.graph.edges.total * 4 * id_size(plan.graph.nodes.total)
     moved = _routed_bytes(plan) + asked + plan.inputs.node_features.size_bytes + plan.inputs.edge_features.size_bytes
     return int(moved * (1 - 1 / plan.ownership.ranks)) + _fetched_label_bytes(plan)
 
