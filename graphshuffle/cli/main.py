@@ -1,22 +1,21 @@
 """The program: its commands, and how it ends."""
 
+import importlib
+import sys
+from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
 import typer
 
-from graphshuffle.cli import assign, dgl_tools, generate, import_, plan, restore, run, verify
 from graphshuffle.cli.ending import run_and_exit
 from graphshuffle.version import __version__
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run.run)
-app.command()(assign.assign)
-app.command()(plan.plan)
-app.command()(verify.verify)
-app.command()(generate.generate)
-app.command("import")(import_.import_)
-app.command()(restore.restore)
-app.command()(dgl_tools.dgl_tools)
+# Each has a module here, which holds a function of the module's name.
+_MODULES = (
+    *("run", "assign", "plan", "verify", "inspect", "generate", "import_", "restore"),
+    *("export", "train", "trees", "dgl_tools"),
+)
+COMMANDS = {module.rstrip("_").replace("_", "-"): module for module in _MODULES}
 
 
 def _print_version(asked: bool) -> None:
@@ -25,12 +24,20 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
 def _program(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Cut a large graph into DistDGL parts: fast, on many ranks, in bounded memory."""
+    """Cut a large graph into parts for distributed training: fast, on many ranks, in bounded memory."""
+
+
+def make_app(names: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_program)
+    for name in names:
+        app.command(name)(getattr(importlib.import_module(f"graphshuffle.cli.{COMMANDS[name]}"), COMMANDS[name]))
+    return app
 
 
 def main() -> NoReturn:
-    run_and_exit(lambda: app(prog_name="graphshuffle"))
+    asked = [name for name in sys.argv[1:2] if name in COMMANDS]  # The others would only slow its start.
+    run_and_exit(lambda: make_app(asked or list(COMMANDS))(prog_name="graphshuffle"))

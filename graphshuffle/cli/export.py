@@ -1,0 +1,6 @@
+"""`graphshuffle export`"""
+
+
+def export() -> None:
+    """Not built yet."""
+    raise NotImplementedError

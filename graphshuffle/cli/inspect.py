@@ -1,0 +1,6 @@
+"""`graphshuffle inspect`"""
+
+
+def inspect() -> None:
+    """Not built yet."""
+    raise NotImplementedError

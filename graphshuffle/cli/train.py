@@ -1,0 +1,6 @@
+"""`graphshuffle train`"""
+
+
+def train() -> None:
+    """Not built yet."""
+    raise NotImplementedError

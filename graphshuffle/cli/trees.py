@@ -1,0 +1,6 @@
+"""`graphshuffle trees`"""
+
+
+def trees() -> None:
+    """Not built yet."""
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Optional consumers of finished parts."""
