@@ -7,6 +7,7 @@ from graphshuffle.errors import GraphShuffleError, InputError, VerificationError
 from graphshuffle.version import __version__
 
 if TYPE_CHECKING:
+    from graphshuffle.formats.manifest import PartSummary
     from graphshuffle.ingest.id_map import IdMap
     from graphshuffle.ingest.importer import import_graph
     from graphshuffle.ingest.objects import partition_graph, save_graph
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
     from graphshuffle.partition.assignment.api import AssignSummary, assign
     from graphshuffle.partition.assignment.quality import Balance
     from graphshuffle.partition.estimate import Estimate
-    from graphshuffle.partition.output.documents import PartSummary
     from graphshuffle.partition.shuffle import RunSummary
     from graphshuffle.partition.verification.api import Verified, verify
+    from graphshuffle.reader.parts import open
     from graphshuffle.runtime.launch import connect
     from graphshuffle.synthetic import generate
 
@@ -31,13 +32,14 @@ _HOMES = {
     "IdMap": "ingest.id_map",
     "Imported": "ingest.pipeline",
     "LookupService": "lookup.service",
-    "PartSummary": "partition.output.documents",
+    "PartSummary": "formats.manifest",
     "RunSummary": "partition.shuffle",
     "Verified": "partition.verification.api",
     "assign": "partition.assignment.api",
     "connect": "runtime.launch",
     "generate": "synthetic",
     "import_graph": "ingest.importer",
+    "open": "reader.parts",
     "partition_graph": "ingest.objects",
     "plan": "partition.api",
     "restore": "ingest.restoring",
@@ -63,6 +65,7 @@ __all__ = [
     "connect",
     "generate",
     "import_graph",
+    "open",
     "partition_graph",
     "plan",
     "restore",

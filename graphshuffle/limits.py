@@ -8,5 +8,7 @@ MAX_ITEMS = 2**56  # Nodes or edges, so that their byte offsets fit 63 bits.
 MAX_ROW_BYTES = 256 * 2**20
 MAX_LINE_BYTES = 4 * 2**20
 MAX_METADATA_BYTES = 64 * 2**20
+MAX_DOCUMENT_BYTES = 256 * 2**20  # An output's two JSON files.
+MAX_HALO_HOPS = 16
 MIN_MESSAGE_BYTES = 64
 MAX_MESSAGE_BYTES = 2 * 10**9

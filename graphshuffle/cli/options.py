@@ -16,8 +16,6 @@ Balance = Annotated[
 ]
 Imbalance = Annotated[str, Option(metavar="SHARE", help="How far above the mean a part may be.")]
 Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same result.")]
-Format = Annotated[str, Option(metavar="F", help="The output format: dgl.")]
-GraphFormats = Annotated[str, Option(metavar="LIST", help="What graph.dgl stores: a comma list of coo, csc and csr.")]
 Ranks = Annotated[int | None, Option(metavar="N", help="Start N local ranks. Not needed under a launcher.")]
 Memory = Annotated[
     str | None,

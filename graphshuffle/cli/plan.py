@@ -1,50 +1,23 @@
 """`graphshuffle plan`"""
 
 import dataclasses
+import inspect
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import graphshuffle
-from graphshuffle.cli import options
+from graphshuffle.cli import run
 from graphshuffle.cli.ending import speaks
 from graphshuffle.sizes import format_size
 
 
 def plan(
-    input: options.Input,
-    assignment: options.Assignment = None,
-    parts: options.Parts = None,
-    method: options.Method = None,
-    balance: options.Balance = "nodes",
-    imbalance: options.Imbalance = "3%",
-    format: options.Format = "dgl",
-    graph_formats: options.GraphFormats = "coo",
-    ranks: Annotated[int | None, Option(metavar="N", help="Plan for N ranks. None is started.")] = None,
-    memory: options.Memory = None,
-    lookup: options.Lookup = "auto",
-    as_json: Annotated[bool, Option("--json", help="Print JSON, with sizes in bytes.")] = False,
-    # Run's other options change no estimate. They are taken so that a command line can be tried as it is.
-    seed: Annotated[int, Option(hidden=True)] = 0,
-    max_message: Annotated[str, Option(hidden=True)] = "",
-    scratch: Annotated[str, Option(hidden=True)] = "",
-    no_fsync: Annotated[bool, Option("--no-fsync", hidden=True)] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with sizes in bytes.")] = False, **flags: Any
 ) -> None:
-    """Estimate the memory, disk and traffic of a run, without starting it."""
-    needs = graphshuffle.plan(
-        input,
-        assignment=assignment,
-        parts=parts,
-        method=method,
-        balance=balance,
-        imbalance=imbalance,
-        format=format,
-        graph_formats=graph_formats,
-        ranks=ranks,
-        memory=memory,
-        lookup=lookup,
-    )
+    """Estimate the memory, disk and traffic of a run with these options, without starting it or any rank."""
+    needs = graphshuffle.plan(**run.as_keywords(flags))
     if not speaks():
         return
     if as_json:
@@ -61,3 +34,10 @@ def plan(
         "lookup": needs.lookup,
     }
     print("\n".join(f"{name:<17}{value}" for name, value in lines.items()))
+
+
+# It takes all of run's options, so that a command line can be tried as it is.
+_TAKEN = {**inspect.signature(run.run).parameters, **inspect.signature(plan).parameters}
+_PARAMETERS = [parameter for name, parameter in _TAKEN.items() if name not in ("out", "flags")]
+plan.__annotations__ = {parameter.name: parameter.annotation for parameter in _PARAMETERS}
+vars(plan)["__signature__"] = inspect.Signature(_PARAMETERS)

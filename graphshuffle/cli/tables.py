@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from graphshuffle.partition.output.documents import PartSummary
+from graphshuffle.formats.manifest import PartSummary
 from graphshuffle.partition.shuffle import RunSummary
 from graphshuffle.runtime.profile import trace_path
 from graphshuffle.sizes import format_size

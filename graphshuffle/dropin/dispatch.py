@@ -59,7 +59,6 @@ def _parse() -> argparse.Namespace:
     flags, unknown = parser.parse_known_args()  # As DGL does, so callers may pass more than either knows.
     if unknown:
         _say(f"warning: ignoring {shlex.join(unknown)}")
-    shared.refuse_graphbolt(flags)
     return flags
 
 
@@ -97,6 +96,7 @@ def _command(flags: argparse.Namespace, hosts: Sequence[str], rank: int) -> list
     words = [flags.python_path.strip(), "-c", _BOOT, str(Path(__file__).parents[2])]
     words += [str(rank), master, str(flags.master_port)]
     words += (f"--{name}={value}" for name, value in passed_on.items())
+    words += (f"--{name}" for name in shared.SWITCHES if getattr(flags, name.replace("-", "_")))
     if is_loopback(hosts[rank]):
         return words
     options = (f"-o{option}" for option in _SSH_OPTIONS)

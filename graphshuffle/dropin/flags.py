@@ -2,9 +2,13 @@
 
 import argparse
 
-from graphshuffle.errors import InputError
-
 _LOG_LEVELS = ("NOTSET", "DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+SWITCHES = {
+    "use-graphbolt": "write GraphBolt parts",
+    "store-eids": "in GraphBolt parts, store edge IDs",
+    "store-inner-node": "in GraphBolt parts, mark owned nodes",
+    "store-inner-edge": "in GraphBolt parts, mark owned edges",
+}
 
 
 def parser_with_shared_flags(description: str) -> argparse.ArgumentParser:
@@ -21,9 +25,8 @@ def parser_with_shared_flags(description: str) -> argparse.ArgumentParser:
     )
     for name in ("--save-orig-nids", "--save-orig-eids"):
         add(name, action="store_true", help="accepted; original IDs are always saved")
-    add("--use-graphbolt", action="store_true", help="refused; GraphBolt parts cannot be written")
-    for name in ("--store-eids", "--store-inner-node", "--store-inner-edge"):
-        add(name, action="store_true", help="accepted; it only concerns GraphBolt")
+    for name, meaning in SWITCHES.items():
+        add(f"--{name}", action="store_true", help=meaning)
     return parser
 
 
@@ -47,11 +50,3 @@ def path(text: str) -> str:
 
 def shows_progress(flags: argparse.Namespace) -> bool:
     return _LOG_LEVELS.index(flags.log_level) <= _LOG_LEVELS.index("INFO")
-
-
-def refuse_graphbolt(flags: argparse.Namespace) -> None:
-    if flags.use_graphbolt:
-        raise InputError(
-            "--use-graphbolt: graphshuffle cannot write GraphBolt parts. Leave the flag out, "
-            "and convert the parts with dgl.distributed.dgl_partition_to_graphbolt."
-        )

@@ -42,14 +42,13 @@ def _parse() -> argparse.Namespace:
     add("--world-size", required=True, type=shared.positive, help="the number of ranks")
     add("--graph-name", help="the output's name, if not the input's")
     add("--num-parts", type=shared.positive, help="checked against the assignment")
-    flags = parser.parse_args()
-    shared.refuse_graphbolt(flags)
-    return flags
+    return parser.parse_args()
 
 
 def _run(flags: argparse.Namespace) -> None:
+    from graphshuffle.formats.contents import Contents, parse_graph_formats
     from graphshuffle.io import storage
-    from graphshuffle.partition.settings import RunSettings, parse_graph_formats
+    from graphshuffle.partition.settings import RunSettings
     from graphshuffle.partition.shuffle import shuffle
     from graphshuffle.runtime.launch import launch
     from graphshuffle.runtime.resources import Resources, location
@@ -60,7 +59,13 @@ def _run(flags: argparse.Namespace) -> None:
         input=location(storage.join(flags.input_dir, flags.schema)),
         out=location(flags.output),
         assignment=location(storage.join(flags.input_dir, flags.partitions_dir)),
-        graph_formats=parse_graph_formats(flags.graph_formats),
+        contents=Contents(
+            format="graphbolt" if flags.use_graphbolt else "dgl",
+            graph_formats=parse_graph_formats(flags.graph_formats),
+            store_eids=flags.store_eids or not flags.use_graphbolt,
+            store_inner_node=flags.store_inner_node,
+            store_inner_edge=flags.store_inner_edge,
+        ),
         # DGL writes over whatever is there. With both, work on the same input is kept and any other replaced.
         resume=True,
         overwrite=True,

@@ -15,7 +15,7 @@ from graphshuffle.ingest.options import (
 )
 from graphshuffle.ingest.pipeline import Imported, write_graph
 from graphshuffle.ingest.workspace import budgeted, local_path
-from graphshuffle.partition.settings import check_choice
+from graphshuffle.options import check_choice
 from graphshuffle.runtime.resources import PathLike, Size
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from graphshuffle.errors import InputError
-from graphshuffle.partition.settings import check_choice
+from graphshuffle.options import check_choice
 
 Format = Literal["auto", "edges", "triples", "description", "matrix-market", "metis", "ogb", "tu"]
 RepeatedNodes = Literal["refuse", "first"]

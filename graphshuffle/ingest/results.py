@@ -62,13 +62,13 @@ def _open_file(path: Path, name: str | None, shuffled: ShuffledType, work: Works
 
 def _tensor(path: Path, name: str | None, shuffled: ShuffledType) -> Matrix:
     file = open_tensors(str(path))
-    only = next(iter(file.slots)) if len(file.slots) == 1 else shuffled.name
+    only = next(iter(file)) if len(file) == 1 else shuffled.name
     candidates = [name, f"{shuffled.name}/{name}"] if name else [only]
-    key = next((key for key in candidates if key in file.slots), None)
+    key = next((key for key in candidates if key in file), None)
     if key is None:
-        raise InputError(f"{path} holds {', '.join(file.slots) or 'nothing'}. Choose a tensor with --name.")
-    dtype, shape = file.slots[key].tensor
-    return Matrix(str(path), shape, dtype, lambda start, stop: next(file.blocks(key, stop - start, start, stop)))
+        raise InputError(f"{path} holds {', '.join(file) or 'nothing'}. Choose a tensor with --name.")
+    dtype, shape = file[key].tensor
+    return Matrix(str(path), shape, dtype, file[key].read)
 
 
 def _parquet(path: Path, name: str | None, work: Workspace) -> Matrix:

@@ -11,25 +11,33 @@ import pyarrow.parquet as pq
 
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
+from graphshuffle.formats.description import Description, read_description
+from graphshuffle.formats.part import StoredPart
 from graphshuffle.ingest.chunked import MAPPINGS_FOLDER
 from graphshuffle.ingest.strings import to_numpy
 from graphshuffle.ingest.tables.files import find_files
 from graphshuffle.ingest.tables.parquet import parquet_batches
 from graphshuffle.ingest.tables.streams import reading
-from graphshuffle.io import storage
-from graphshuffle.io.dgl_reader import open_tensors
-from graphshuffle.io.metadata import read_json
-from graphshuffle.partition.output import files
-from graphshuffle.partition.output.documents import MAX_DOCUMENT_BYTES
+from graphshuffle.io.metadata import Kind
 
 
 @dataclass(frozen=True)
 class ShuffledType:
     out: str
+    description: Description
+    kind: Kind
     name: str
-    is_edges: bool
-    ranges: list[tuple[int, int]]  # Of shuffle-global IDs, one for each part.
-    total_of_all_types: int
+
+    @cached_property
+    def ranges(self) -> list[list[int]]:
+        """Of shuffle-global IDs, one for each part."""
+        book = self.description.books[self.kind]
+        ranges: list[list[int]] = book.ranges[:, book.type_id(self.name)].tolist()
+        return ranges
+
+    @property
+    def total_of_all_types(self) -> int:
+        return self.description.books[self.kind].total
 
     @cached_property
     def part_sizes(self) -> list[int]:
@@ -41,17 +49,13 @@ class ShuffledType:
 
     @property
     def title(self) -> str:
-        return f"{self.count:,} {'edges' if self.is_edges else 'nodes'} of type {self.name!r}"
+        return f"{self.count:,} {self.kind}s of type {self.name!r}"
 
     def original_ids(self, part: int, block_rows: int) -> Iterator[Array]:
         size = self.part_sizes[part]
         if not size:
             return
-        name = files.ORIGINAL_EDGE_IDS if self.is_edges else files.ORIGINAL_NODE_IDS
-        file = open_tensors(storage.join(self.out, f"{files.part_folder(part)}/{name}"))
-        if self.name not in file.slots or file.slots[self.name].tensor.shape != (size,):
-            raise self.damaged()
-        for block in file.blocks(self.name, block_rows):
+        for block in StoredPart(self.out, self.description, part).original_ids(self.kind)[self.name].blocks(block_rows):
             if block.dtype.kind != "i" or block.min() < 0 or block.max() >= self.count:
                 raise self.damaged()
             yield block
@@ -62,15 +66,8 @@ class ShuffledType:
 
 def open_type(out: str, name: str | None) -> ShuffledType:
     """A type may be given by its name before `import` made it safe."""
-    path = storage.join(out, files.METADATA)
-    metadata = read_json(path, MAX_DOCUMENT_BYTES)
-    try:
-        nodes, edges = (
-            {kind: [(int(start), int(stop)) for start, stop in ranges] for kind, ranges in metadata[key].items()}
-            for key in ("node_map", "edge_map")
-        )
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise InputError(f"{path} does not describe parts. Give the folder that `graphshuffle run` wrote.") from None
+    description = read_description(out)
+    nodes, edges = (book.types for book in description.books.values())
     if name is None and len(nodes) == 1:
         (name,) = nodes
     known = {unquote(kind): kind for kind in [*edges, *nodes]} | {kind: kind for kind in [*edges, *nodes]}
@@ -78,15 +75,12 @@ def open_type(out: str, name: str | None) -> ShuffledType:
         listed = ", ".join([*nodes, *edges][:20])
         problem = "has several node types" if name is None else f"has no type {name!r}"
         raise InputError(f"{out} {problem}. Name one with --type: {listed}.")
-    kind = known[name]
-    family = nodes if kind in nodes else edges
-    total = sum(stop - start for ranges in family.values() for start, stop in ranges)
-    return ShuffledType(out, kind, family is edges, family[kind], total)
+    return ShuffledType(out, description, "node" if known[name] in nodes else "edge", known[name])
 
 
 def mapping_files(folder: Path, shuffled: ShuffledType) -> list[Path]:
     """`folder` is `raw_id_mappings`, or the folder that holds it."""
-    if shuffled.is_edges:
+    if shuffled.kind == "edge":
         raise InputError("Edges have no raw IDs. Leave out --raw-ids to get them in the order of their rows.")
     places = [folder / MAPPINGS_FOLDER / shuffled.name, folder / shuffled.name]
     place = next((place for place in places if place.is_dir()), None)

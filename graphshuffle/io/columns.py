@@ -13,8 +13,9 @@ from graphshuffle import limits
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
 from graphshuffle.io import storage
+from graphshuffle.io.casting import cast
 from graphshuffle.io.chunk import Chunk, Cut
-from graphshuffle.io.dtypes import dtype_name, stored_dtype
+from graphshuffle.io.dtypes import CASTS, dtype_name, is_float, stored_dtype
 from graphshuffle.io.metadata import ColumnSpec
 from graphshuffle.io.text_layout import Layout
 
@@ -25,8 +26,19 @@ _MODULES = {"csv": "text", "numpy": "npy", "parquet": "parquet"}
 class Column:
     spec: ColumnSpec
     chunks: tuple[Chunk, ...]
-    dtype: np.dtype[Any]  # As written to the output.
+    read_dtype: np.dtype[Any]  # One that the output can hold.
     row_shape: tuple[int, ...]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """As written to the output."""
+        return CASTS[self.spec.cast] if self.spec.cast and is_float(self.read_dtype) else self.read_dtype
+
+    @property
+    def working_row_bytes(self) -> int:
+        """A row in memory. While it is cast, both forms are there."""
+        is_cast = self.dtype != self.read_dtype
+        return self.row_bytes + is_cast * max(4, self.read_dtype.itemsize) * math.prod(self.row_shape)
 
     @property
     def row_bytes(self) -> int:
@@ -56,7 +68,7 @@ class Piece:
         """Contiguous blocks in the column's dtype."""
         done = 0
         for block in self.chunk.read(self.cut, block_rows, scratch):
-            yield self._converted(block, done)
+            yield self._cast(self._converted(block, done), done)
             done += len(block)
 
     def read_ids(self, block_rows: int, scratch: str | None, id_limits: Sequence[IdLimit]) -> Iterator[Array]:
@@ -84,7 +96,7 @@ class Piece:
 
     def _converted(self, block: Array, first_row: int) -> Array:
         with np.errstate(invalid="ignore"):
-            converted = np.ascontiguousarray(block, self.column.dtype)
+            converted = np.ascontiguousarray(block, self.column.read_dtype)
         if not np.can_cast(block.dtype, converted.dtype):
             changed = converted < 0 if block.dtype.kind == "u" else converted != block
             if changed.any():
@@ -92,6 +104,18 @@ class Piece:
                 place = self.chunk.place(self.cut, first_row + int(where[0]))
                 raise InputError(f"{place}: found {block[where]}; expected a whole number that fits int64.")
         return converted
+
+    def _cast(self, block: Array, first_row: int) -> Array:
+        if block.dtype == self.column.dtype:
+            return block
+        narrowed, overflow = cast(block, self.column.dtype)
+        if overflow is not None:
+            place = self.chunk.place(self.cut, first_row + overflow // math.prod(block.shape[1:]))
+            raise InputError(
+                f"{place}: a value of {self.column.spec.title} is too large for {self.column.spec.cast}. "
+                "Name the columns to cast, as in --cast feat=float16, or give this one a wider dtype."
+            )
+        return narrowed
 
 
 def _reader(spec: ColumnSpec) -> Any:

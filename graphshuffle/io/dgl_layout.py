@@ -1,14 +1,13 @@
-"""The bytes of DGL's files. Every offset follows from names and shapes, so arrays can be written in any order."""
+"""The bytes of DGL's `.dgl` files."""
 
-import math
 import struct
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from graphshuffle.io.dtypes import DLPACK_CODES
+from graphshuffle.io.layout import FileLayout, Tensor
 
 _ARRAY_MAGIC = 0xDD5E40F096B4A13F
 TENSORS_MAGIC = 0xDD5A9FBE3FA2443F
@@ -24,38 +23,7 @@ _GRAPH_OFFSET = _HEADER_BYTES + 16
 _INT64, _INT32, _UINT8 = np.dtype("<i8"), np.dtype("<i4"), np.dtype("u1")
 
 
-class Tensor(NamedTuple):
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @property
-    def row_bytes(self) -> int:
-        return self.dtype.itemsize * math.prod(self.shape[1:])
-
-    @property
-    def size_bytes(self) -> int:
-        return self.dtype.itemsize * math.prod(self.shape)
-
-
-class Slot(NamedTuple):
-    """Where a tensor's values lie in a file."""
-
-    offset: int
-    tensor: Tensor
-
-
-@dataclass
-class FileLayout:
-    size_bytes: int = 0
-    literals: list[tuple[int, bytearray]] = field(default_factory=list)  # All that lies between the slots.
-    slots: dict[str, Slot] = field(default_factory=dict)
-
-    def raw(self, content: bytes) -> None:
-        if not self.literals or self.literals[-1][0] + len(self.literals[-1][1]) != self.size_bytes:
-            self.literals.append((self.size_bytes, bytearray()))
-        self.literals[-1][1].extend(content)
-        self.size_bytes += len(content)
-
+class _DglLayout(FileLayout):
     def words(self, *values: int) -> None:
         self.raw(_words(*values))
 
@@ -65,8 +33,7 @@ class FileLayout:
 
     def slot(self, name: str, tensor: Tensor) -> None:
         self.raw(array_header(tensor))
-        self.slots[name] = Slot(self.size_bytes, tensor)
-        self.size_bytes += tensor.size_bytes
+        super().slot(name, tensor)
 
     def named(self, prefix: str, tensors: Mapping[str, Tensor]) -> None:
         self.words(len(tensors))
@@ -96,7 +63,7 @@ _METAGRAPH = _words(_METAGRAPH_MAGIC, _CSR_MAGIC, 1, 1) + _constant(0, 1) + _con
 
 def tensors_layout(tensors: Mapping[str, Tensor]) -> FileLayout:
     """A file for `dgl.data.load_tensors`. Its slots have the tensors' names."""
-    layout = FileLayout()
+    layout = _DglLayout()
     layout.words(TENSORS_MAGIC, len(tensors))
     layout.named("", tensors)
     return layout
@@ -104,7 +71,7 @@ def tensors_layout(tensors: Mapping[str, Tensor]) -> FileLayout:
 
 def graph_layout(nodes: int, edges: int, formats: Collection[str]) -> FileLayout:
     """A part's `graph.dgl`. Its slots have names such as `coo/src`, `csc/indptr`, `node/_ID` and `edge/_TYPE`."""
-    layout = FileLayout()
+    layout = _DglLayout()
     layout.raw(_words(_FILE_MAGIC, 2, 2, 1).ljust(_HEADER_BYTES, b"\0"))
     layout.raw(_words(_GRAPH_OFFSET, 0, _HETEROGRAPH_MAGIC) + _METAGRAPH)
     stored = sum(GRAPH_FORMAT_BITS[name] for name in formats)
@@ -124,7 +91,7 @@ def graph_layout(nodes: int, edges: int, formats: Collection[str]) -> FileLayout
     return layout
 
 
-def _add_structure(layout: FileLayout, name: str, nodes: int, edges: int) -> None:
+def _add_structure(layout: _DglLayout, name: str, nodes: int, edges: int) -> None:
     per_edge = Tensor(_INT64, (edges,))
     layout.raw(_METAGRAPH + _words(_COO_MAGIC if name == "coo" else _CSR_MAGIC, nodes, nodes))
     if name == "coo":

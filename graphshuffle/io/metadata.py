@@ -12,6 +12,7 @@ from graphshuffle.io import storage
 
 FORMATS = {"csv": "csv", "numpy": "numpy", "npy": "numpy", "parquet": "parquet"}
 Kind = Literal["node", "edge"]
+KINDS: tuple[Kind, Kind] = ("node", "edge")
 T = TypeVar("T")
 
 
@@ -28,6 +29,8 @@ class ColumnSpec:
     paths: tuple[str, ...]
     id_width: int = 0  # IDs in a row: 2 for edges, 1 for an assignment, and 0 for a feature.
     keep_column_axis: bool = False  # Give a lone Parquet column the shape (N, 1), as DGL's pipeline does.
+    cast: str | None = None  # The dtype that it is given, if it holds floats.
+    must_cast: bool = False  # It was named, so it is an error if it holds none.
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class ChunkedGraph:
     edge_lists: tuple[ColumnSpec, ...]
     endpoint_types: tuple[tuple[int, int], ...]  # For each edge type, its source and destination node type.
     digest: str  # Of the metadata's content, to tell whether two copies agree.
+
+    def items(self, kind: Kind) -> Items:
+        return self.nodes if kind == "node" else self.edges
 
 
 def read_json(location: str, limit_bytes: int = limits.MAX_METADATA_BYTES) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Writes byte ranges of local files in any order, and checksums them on the way."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from zlib_ng import zlib_ng
 
 from graphshuffle.arrays import Array, as_bytes, spans
 from graphshuffle.io import storage
-from graphshuffle.io.dgl_layout import FileLayout
+from graphshuffle.io.layout import FileLayout
 
 _CHECKSUM_BLOCK_BYTES = 2**20
 _WRITEBACK_BYTES = 2**18
@@ -95,35 +95,54 @@ def sync(path: str) -> None:
         os.close(descriptor)
 
 
-class FileWriter:
-    """Writes a whole file, slot by slot. One that fits `buffer_bytes` is gathered and written in a single call."""
+class SlotWriter:
+    """Writes whole files, slot by slot. While they fit `buffer_bytes`, each is gathered and written in one call."""
 
-    def __init__(self, path: str, layout: FileLayout, buffer_bytes: int) -> None:
-        self._path, self._buffer = path, None
-        self._slots = {key: Region(path, slot.offset) for key, slot in layout.slots.items()}
-        if layout.size_bytes > buffer_bytes:
-            self._literals = create_file(path, layout)
-            return
-        self._buffer, self._literals = np.empty(layout.size_bytes, np.uint8), []
-        for offset, content in layout.literals:
-            self._buffer.data[offset : offset + len(content)] = content
-        self._missing_bytes = sum(slot.tensor.size_bytes for slot in layout.slots.values())
+    def __init__(self, layouts: Mapping[str, FileLayout], buffer_bytes: int) -> None:
+        self._layouts, self._buffers = layouts, dict[str, Array]()
+        self._dtypes = {key: slot.tensor.dtype for layout in layouts.values() for key, slot in layout.slots.items()}
+        self._slots = {key: Region(path, slot.offset) for path in layouts for key, slot in layouts[path].slots.items()}
+        for path, layout in layouts.items():
+            if layout.size_bytes <= buffer_bytes:
+                self._buffers[path] = np.empty(layout.size_bytes, np.uint8)
+                buffer_bytes -= layout.size_bytes
 
-    def append(self, key: str, array: Array) -> None:
-        region = self._slots[key]
-        if self._buffer is None:
-            region.append(array)
-            return
-        start = region.offset + region.size_bytes
-        self._buffer.data[start : start + array.nbytes] = as_bytes(array).data
-        region.size_bytes += array.nbytes
-        self._missing_bytes -= array.nbytes
+    def __contains__(self, key: str) -> bool:
+        return key in self._slots
 
-    def finish(self) -> list[Region]:
-        if self._buffer is None:
-            return [*self._literals, *self._slots.values()]
-        assert not self._missing_bytes
-        with opened_for_writing(self._path) as descriptor:
-            write_at(descriptor, 0, self._buffer.data)
-            os.ftruncate(descriptor, len(self._buffer))
-        return [Region(self._path, 0, len(self._buffer), zlib_ng.crc32(self._buffer.data))]
+    def append(self, key: str, values: Array) -> None:
+        """The values must fit the slot's dtype."""
+        region, content = self._slots[key], as_bytes(values.astype(self._dtypes[key], copy=False))
+        if region.path in self._buffers:
+            start = region.offset + region.size_bytes
+            self._buffers[region.path][start : start + len(content)] = content
+            region.size_bytes += len(content)
+        elif len(content):
+            region.append(content)
+
+    def finish(self, with_checksums: Callable[[dict[str, int]], FileLayout] | None = None) -> list[Region]:
+        """For a file that holds its slots' CRC-32s, `with_checksums` gives the final layout."""
+        written = []
+        for path, layout in self._layouts.items():
+            assert all(self._slots[key].size_bytes == slot.tensor.size_bytes for key, slot in layout.slots.items())
+            if with_checksums:
+                layout = with_checksums({key: self._crc32(self._slots[key]) for key in layout.slots})
+            if path in self._buffers:
+                written.append(_write_whole(path, layout, self._buffers.pop(path)))
+            else:
+                written += [*create_file(path, layout), *(self._slots[key] for key in layout.slots)]
+        return written
+
+    def _crc32(self, region: Region) -> int:
+        if region.path not in self._buffers:
+            return region.crc32
+        return zlib_ng.crc32(self._buffers[region.path].data[region.offset : region.offset + region.size_bytes])
+
+
+def _write_whole(path: str, layout: FileLayout, buffer: Array) -> Region:
+    for offset, content in layout.literals:
+        buffer.data[offset : offset + len(content)] = content
+    with opened_for_writing(path) as descriptor:
+        write_at(descriptor, 0, buffer.data)
+        os.ftruncate(descriptor, len(buffer))
+    return Region(path, 0, len(buffer), zlib_ng.crc32(buffer.data))

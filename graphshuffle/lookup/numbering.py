@@ -14,7 +14,8 @@ class Numbering:
     def __init__(self, counts: Array) -> None:
         self.counts = counts
         self.parts, type_count = counts.shape
-        self.starts = prefix_sums(counts)[:-1].reshape(self.parts, type_count)
+        self._bounds = prefix_sums(counts)
+        self.starts = self._bounds[:-1].reshape(self.parts, type_count)
         self.part_starts = prefix_sums(counts.sum(axis=1))
         self.total = int(self.part_starts[-1])
         self.dtype = np.dtype(id_dtype(self.total))
@@ -26,17 +27,18 @@ class Numbering:
     def part_range(self, part: int) -> tuple[int, int]:
         return int(self.part_starts[part]), int(self.part_starts[part + 1])
 
-    def ranges(self, type_id: int) -> list[list[int]]:
-        """One [start, end) for each part."""
-        starts = self.starts[:, type_id]
-        ranges: list[list[int]] = np.stack([starts, starts + self.counts[:, type_id]], axis=1).tolist()
-        return ranges
-
     def parts_of(self, shuffle_ids: Array) -> Array:
         """The IDs must be in range."""
         parts = np.empty(len(shuffle_ids), np.uint16)
         _find_parts(shuffle_ids, self.part_starts, self._hints, self._shift, parts)
         return parts
+
+    def types_of(self, shuffle_ids: Array) -> Array:
+        """The IDs must be in range. It is quickest when neighbours have one type and part."""
+        types = np.zeros(len(shuffle_ids), np.int32)
+        if self.counts.shape[1] > 1:
+            _find_types(shuffle_ids, self._bounds, self.counts.shape[1], types)
+        return types
 
     def number(self, parts: Array, cursors: Array) -> Array:
         """Give each item the next ID of its part, and advance `cursors[part]`."""
@@ -53,6 +55,20 @@ def _find_parts(shuffle_ids: Array, part_starts: Array, hints: Array, shift: int
         while shuffle_id >= part_starts[part + np.uint64(1)]:
             part += np.uint64(1)
         parts[item] = part
+
+
+@kernel
+def _find_types(shuffle_ids: Array, bounds: Array, type_count: int, types: Array) -> None:
+    start = end = type_id = 0
+    for item in range(len(shuffle_ids)):
+        shuffle_id = np.int64(shuffle_ids[item])
+        if not start <= shuffle_id < end:
+            low, high = 0, len(bounds) - 1  # Not np.searchsorted, for which numba would import SciPy in every run.
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if bounds[middle] <= shuffle_id else (low, middle)
+            start, end, type_id = bounds[low], bounds[high], low % type_count
+        types[item] = type_id
 
 
 @kernel

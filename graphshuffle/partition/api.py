@@ -1,15 +1,21 @@
 """The public functions of the main job. Each is the command of the same name."""
 
-from collections.abc import Collection
+import dataclasses
+import inspect
+from collections.abc import Collection, Mapping
+from types import SimpleNamespace
+from typing import Any
 
 from graphshuffle import limits
+from graphshuffle.formats.contents import Contents, parse_cast, parse_graph_formats
+from graphshuffle.options import listed
 from graphshuffle.partition.assignment.choice import DEFAULT_BALANCE, DEFAULT_IMBALANCE, parse_balance, parse_imbalance
 from graphshuffle.partition.dry_run import dry_run
 from graphshuffle.partition.estimate import Estimate
-from graphshuffle.partition.settings import RunSettings, parse_graph_formats
+from graphshuffle.partition.settings import RunSettings
 from graphshuffle.partition.shuffle import RunSummary, shuffle
 from graphshuffle.runtime.launch import launch
-from graphshuffle.runtime.resources import PathLike, Size, location, resources_from
+from graphshuffle.runtime.resources import PathLike, Resources, Size, location, resources_from
 
 
 def run(
@@ -24,6 +30,14 @@ def run(
     seed: int = 0,
     format: str = "dgl",
     graph_formats: str | Collection[str] = "coo",
+    halo_hops: int = 1,
+    outgoing_edges: bool = False,
+    trainers_per_part: int = 1,
+    columns: str | Collection[str] | None = None,
+    cast: str | Mapping[str, str] | None = None,
+    store_eids: bool = True,
+    store_inner_node: bool = False,
+    store_inner_edge: bool = False,
     ranks: int | None = None,
     memory: Size | None = None,
     max_message: Size = limits.MAX_MESSAGE_BYTES,
@@ -35,55 +49,46 @@ def run(
     fsync: bool = True,
     progress: bool = False,
 ) -> RunSummary:
-    """Shuffle a chunked graph into DistDGL parts, by an `assignment` folder or into so many `parts`.
+    """Shuffle a chunked graph into parts, by an `assignment` folder or into so many `parts`.
 
     Under torchrun, mpirun or srun, every rank makes this call. Otherwise `ranks` starts local processes, of
     which the caller's is rank 0. Raises `InputError` for bad input and `GraphShuffleError` if a rank fails.
     """
-    settings = RunSettings(
-        input=location(input),
-        out=location(out),
-        assignment=None if assignment is None else location(assignment),
-        parts=parts,
-        method=method,
-        balance=parse_balance(balance),
-        imbalance=parse_imbalance(imbalance),
-        seed=seed,
-        lookup=lookup,
-        format=format,
-        graph_formats=parse_graph_formats(graph_formats),
-        profile=None if profile is None else location(profile),
-        resume=resume,
-        overwrite=overwrite,
-        fsync=fsync,
-    )
-    return launch(shuffle, settings, resources_from(ranks, memory, max_message, scratch, progress, profile is not None))
+    return launch(shuffle, *_request(SimpleNamespace(**locals())))
 
 
-def plan(
-    input: PathLike,
-    *,
-    assignment: PathLike | None = None,
-    parts: int | None = None,
-    method: str | None = None,
-    balance: str | Collection[str] = DEFAULT_BALANCE,
-    imbalance: float | str = DEFAULT_IMBALANCE,
-    format: str = "dgl",
-    graph_formats: str | Collection[str] = "coo",
-    ranks: int | None = None,
-    memory: Size | None = None,
-    lookup: str = "auto",
-) -> Estimate:
-    """Estimate what `run` would need with the same arguments, from metadata, headers and footers."""
+def plan(input: PathLike, **options: Any) -> Estimate:
+    """Estimate what `run` would need with the same options, from metadata, headers and footers."""
+    arguments = inspect.signature(run).bind(input, ".", **options)
+    arguments.apply_defaults()
+    return dry_run(*_request(SimpleNamespace(**arguments.arguments | {"progress": False})))
+
+
+def _request(asked: SimpleNamespace) -> tuple[RunSettings, Resources]:
+    """From all the arguments of `run`."""
+    plain = {field.name: getattr(asked, field.name) for field in dataclasses.fields(Contents)}
+    parsed: dict[str, Any] = {
+        "graph_formats": parse_graph_formats(asked.graph_formats),
+        "columns": None if asked.columns is None else listed(asked.columns),
+        "cast": parse_cast(asked.cast),
+    }
     settings = RunSettings(
-        input=location(input),
-        assignment=None if assignment is None else location(assignment),
-        parts=parts,
-        method=method,
-        balance=parse_balance(balance),
-        imbalance=parse_imbalance(imbalance),
-        lookup=lookup,
-        format=format,
-        graph_formats=parse_graph_formats(graph_formats),
+        input=location(asked.input),
+        out=location(asked.out),
+        assignment=None if asked.assignment is None else location(asked.assignment),
+        parts=asked.parts,
+        method=asked.method,
+        balance=parse_balance(asked.balance),
+        imbalance=parse_imbalance(asked.imbalance),
+        seed=asked.seed,
+        lookup=asked.lookup,
+        contents=Contents(**plain | parsed),
+        profile=None if asked.profile is None else location(asked.profile),
+        resume=asked.resume,
+        overwrite=asked.overwrite,
+        fsync=asked.fsync,
     )
-    return dry_run(settings, resources_from(ranks, memory))
+    is_profiled = asked.profile is not None
+    return settings, resources_from(
+        asked.ranks, asked.memory, asked.max_message, asked.scratch, asked.progress, is_profiled
+    )

@@ -7,6 +7,7 @@ from typing import Any
 from graphshuffle.io.regions import Region
 from graphshuffle.partition.output.journal import PartJournal
 from graphshuffle.partition.plan import Plan
+from graphshuffle.partition.routed import Post
 from graphshuffle.runtime.job import Job
 from graphshuffle.runtime.scratch import Scratch
 
@@ -17,6 +18,9 @@ class Context:
     plan: Plan
     scratch: Scratch
     journals: dict[int, PartJournal]  # For each part that this rank builds, in order.
+
+    def post(self) -> Post:
+        return Post(self.job.comm, self.plan.ownership, self.plan.paces.building, self.scratch.spill)
 
     def finish(
         self, journal: PartJournal, unit: str, written: Sequence[Region], facts: dict[str, Any] | None = None

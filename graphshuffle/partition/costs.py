@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from graphshuffle.arrays import id_size
+from graphshuffle.formats.contents import Contents
 from graphshuffle.partition.assignment.source import Assignment
 from graphshuffle.partition.inputs import EDGE_ROW_BYTES, Features, Inputs
 from graphshuffle.partition.settings import RunSettings
@@ -21,6 +22,7 @@ _ROUTING_BLOCKS, _FEATURE_BLOCKS, _BUILD_BLOCKS, _EXCHANGE_BLOCKS, _ASKING_BLOCK
 _BYTES_PER_RANGE = 96  # For each (part, type): counts, prefix sums and its text in metadata.json.
 _BYTES_PER_RUN, _BYTES_PER_BLOCK = 24, 600  # The index of the routed edges.
 _BYTES_PER_PART = 4096
+_MOST_COPIES = 16  # Of the index of the routed edges, for that of the halos' edges.
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,19 @@ class _Model:
         return id_size(self.inputs.graph.nodes.total)
 
     @property
+    def parts(self) -> int:
+        return self.settings.parts or self.assignment.parts
+
+    @property
     def own_parts(self) -> int:
-        return math.ceil(self.assignment.parts / self.ranks)
+        return math.ceil(self.parts / self.ranks)
 
     def lookup(self, sharded: bool, on_disk: bool) -> Lookup:
         nodes = self.inputs.graph.nodes.total
         return Lookup(sharded, on_disk, math.ceil(nodes / (self.ranks if sharded else 1)) * self.id_bytes)
 
     def bookkeeping(self, routing: Pace) -> int:
-        graph, parts = self.inputs.graph, self.assignment.parts
+        graph, parts = self.inputs.graph, self.parts
         blocks = graph.edges.total // routing.rows(EDGE_ROW_BYTES) + len(self.inputs.edge_lists.pieces)
         index = blocks * (_BYTES_PER_BLOCK + self.own_parts * _BYTES_PER_RUN)
         return index + parts * (_BYTES_PER_PART + (len(graph.nodes.types) + len(graph.edges.types)) * _BYTES_PER_RANGE)
@@ -92,17 +98,25 @@ class _Model:
     def building(self, held_bytes: int) -> Cost:
         graph = self.inputs.graph
         halo_bytes = (graph.nodes.total // 64 + 1) * (8 + self.id_bytes)
-        blocks = _BUILD_BLOCKS + (self.settings.graph_formats != ("coo",)) * 5 * SORT_BLOCKS
+        contents = self.settings.contents
+        is_posting = contents.has_halo_edges or contents.trainers_per_part > 1
+        blocks = _BUILD_BLOCKS + max(sorts_edges(contents) * 5 * SORT_BLOCKS, is_posting * 2 * _EXCHANGE_BLOCKS)
+        halo_bytes += (contents.trainers_per_part > 1) * paged.WINDOW_BYTES
+        held_bytes *= 1 + contents.outgoing_edges + (contents.halo_hops > 1) * min(self.parts, _MOST_COPIES)
         most_bytes = max(graph.edges.total, graph.nodes.total) * EDGE_ROW_BYTES
         return lambda pace: (
             held_bytes + min(pace.threads, self.own_parts) * (halo_bytes + blocks * min(pace.block_bytes, most_bytes))
         )
 
 
+def sorts_edges(contents: Contents) -> bool:
+    return contents.format != "dgl" or contents.graph_formats != ("coo",)
+
+
 def choose_paces(inputs: Inputs, assignment: Assignment, settings: RunSettings, budget: Budget, ranks: int) -> Paces:
     model = _Model(inputs, assignment, settings, ranks)
     # Each block is cut into a message for each rank and a write for each part, and each has a fixed cost.
-    block_bytes = min(max(BLOCK_BYTES * min(ranks, 4), assignment.parts * WRITE_BYTES), _MAX_BLOCK_BYTES)
+    block_bytes = min(max(BLOCK_BYTES * min(ranks, 4), model.parts * WRITE_BYTES), _MAX_BLOCK_BYTES)
     lookups = _lookups(model)
     # Smaller blocks need less room but a longer index, so the least memory is not always at the least pace.
     gentlest = min((Pace(1, SLOWEST.block_bytes << step) for step in range(8)), key=model.routing(lookups[-1]))

@@ -8,15 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums
+from graphshuffle.formats import files
+from graphshuffle.formats.graph import counting
 from graphshuffle.kernel import kernel
 from graphshuffle.lookup.numbering import Numbering
 from graphshuffle.lookup.table import Table
 from graphshuffle.partition.context import Context
+from graphshuffle.partition.halo_edges import HaloEdges, HaloFinder
 from graphshuffle.partition.inputs import EDGE_ROW_BYTES, read_edges
 from graphshuffle.partition.labels import LabelLog, Labels
 from graphshuffle.partition.nodes import Nodes, build_table
-from graphshuffle.partition.output import files
-from graphshuffle.partition.routed import EdgeInbox, EdgeIndex, PartEdges
+from graphshuffle.partition.output.journal import BUILT
+from graphshuffle.partition.routed import Inbox, PartEdges
 from graphshuffle.runtime import pump
 from graphshuffle.runtime.communicator import Message
 from graphshuffle.runtime.grouping import count_labels
@@ -48,32 +51,50 @@ def route_edges(context: Context, nodes: Nodes) -> Edges:
     context.scratch.drop_inherited()
     spill = context.scratch.spill()
     with contextlib.closing((table := build_table(context, nodes)).values):
-        index, labels = _Router(context, nodes.numbering, table, spill).route()
-    for slot, journal in enumerate(context.journals.values()):
-        edges, counts = index.part(slot, len(context.plan.graph.edges.types))
-        journal.commit(ROUTED, [], {"counts": counts.tolist(), "edges": edges.as_json()})
+        labels = _Router(context, nodes.numbering, table, spill).route()
     spill.keep = True
     return Edges(_number_edges(context), labels, spill)
 
 
 def routed_edges(context: Context, part: int) -> PartEdges:
+    """The offsets count from original IDs."""
     return PartEdges.from_json(context.journals[part].facts(ROUTED)["edges"])
 
 
+def find_halo_edges(context: Context, nodes: Nodes, edges: Edges) -> HaloEdges | None:
+    """Collective."""
+    if not context.plan.contents.has_halo_edges or not _any_unbuilt(context):
+        return None
+
+    def owned_edges(part: int, block_rows: int) -> Iterator[tuple[Array, Array, Array]]:
+        runs = routed_edges(context, part).runs
+        for (records, _, _), local_ids in zip(
+            runs.blocks(block_rows), counting(range(runs.total), block_rows), strict=True
+        ):
+            yield records[:, 0], records[:, 1], local_ids
+
+    return HaloFinder(context.post(), nodes.numbering, edges.numbering, owned_edges).find(context.plan.contents)
+
+
+def _any_unbuilt(context: Context) -> bool:
+    return context.job.comm.any(any(BUILT not in journal.kept for journal in context.journals.values()))
+
+
 def _already_routed(context: Context) -> bool:
-    """Whether an earlier attempt left all that this rank's parts need of the edges."""
-    journals = context.journals
+    """Collective. Whether an earlier attempt left all that is needed of the edges of this rank's parts."""
+    journals, all_needed = context.journals, context.plan.contents.has_halo_edges and _any_unbuilt(context)
     if not context.plan.settings.resume or not all(ROUTED in journal.kept for journal in journals.values()):
         return False
-    if context.plan.graph.edges.features and not all(
-        journal.has_file(files.EDGE_FEATURES) for journal in journals.values()
-    ):
+    feature_files = context.plan.table_layouts(
+        files.FEATURES["edge"], np.zeros(len(context.plan.graph.edges.types), int)
+    )
+    if context.plan.graph.edges.features and not all(journal.has_files(feature_files) for journal in journals.values()):
         return False
     intact: list[bool] = []
-    unbuilt = [part for part, journal in journals.items() if files.BUILT not in journal.kept]
+    needed = [part for part, journal in journals.items() if all_needed or BUILT not in journal.kept]
     pump.for_each(
         context.job.comm,
-        unbuilt,
+        needed,
         lambda part: intact.append(routed_edges(context, part).is_intact()),
         context.plan.paces.routing.threads,
     )
@@ -83,7 +104,7 @@ def _already_routed(context: Context) -> bool:
 def _number_edges(context: Context) -> Numbering:
     comm, type_count = context.job.comm, len(context.plan.graph.edges.types)
     own = [journal.facts(ROUTED)["counts"] for journal in context.journals.values()]
-    counts = np.zeros((context.plan.assignment.parts, type_count), np.int64)
+    counts = np.zeros((context.plan.ownership.parts, type_count), np.int64)
     for rank, theirs in enumerate(comm.allgather(np.array(own, np.int64).reshape(len(own), type_count))):
         counts[rank :: comm.size] = theirs
     return Numbering(counts)
@@ -94,11 +115,11 @@ class _Router:
         self._context, self._numbering, self._table = context, numbering, table
         self._deal = context.plan.inputs.edge_lists
         self._rows = np.zeros(len(self._deal.pieces), np.int64)
-        self._inbox = EdgeInbox(spill, numbering.dtype, len(context.journals))
+        self._inbox = Inbox(spill, numbering.dtype, list(context.journals))
         self._log = LabelLog(context.scratch.spill())
         self._featured_types = {feature.type_id for feature in context.plan.graph.edges.features}
 
-    def route(self) -> tuple[EdgeIndex, Labels]:
+    def route(self) -> Labels:
         comm, pace = self._context.job.comm, self._context.plan.paces.routing
         comm.receive_window_bytes, mine = 2 * pace.block_bytes, self._deal.mine(comm.rank)
         if self._table.collective:  # Only the main thread may talk to other ranks.
@@ -110,10 +131,18 @@ class _Router:
             )
         rows = comm.total(self._rows)
         self._deal.check_row_counts(rows)
-        starts = prefix_sums(rows)
-        types = np.array([piece.column.spec.type_id for piece in self._deal.pieces], np.int64)
-        first_ids = starts[:-1] - prefix_sums(self._context.plan.graph.edges.counts)[types]
-        return self._inbox.seal(types, first_ids), self._log.labels(starts)
+        self._commit(piece_starts := prefix_sums(rows))
+        return self._log.labels(piece_starts)
+
+    def _commit(self, piece_starts: Array) -> None:
+        type_starts, delivery = prefix_sums(self._context.plan.graph.edges.counts)[:-1], self._inbox.seal()
+        piece_types = np.array([piece.column.spec.type_id for piece in self._deal.pieces], np.int64)
+        for part, journal in self._context.journals.items():
+            runs, tags, crc32 = delivery[part]
+            (pieces, rows), counts = tags.T, np.zeros(len(type_starts), np.int64)
+            np.add.at(counts, piece_types[pieces], runs.counts)
+            edges = PartEdges(runs, piece_starts[pieces] - type_starts[piece_types[pieces]] + rows, crc32)
+            journal.commit(ROUTED, [], {"counts": counts.tolist(), "edges": edges.as_json()})
 
     def _read(self, index: int) -> Iterator[_Block]:
         context, piece = self._context, self._deal.pieces[index]

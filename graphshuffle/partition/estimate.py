@@ -1,6 +1,5 @@
 """The disk and network that a plan will take."""
 
-import math
 import os
 import shutil
 from dataclasses import dataclass
@@ -8,17 +7,14 @@ from dataclasses import dataclass
 from graphshuffle.arrays import id_size
 from graphshuffle.errors import GraphShuffleError
 from graphshuffle.io import storage
-from graphshuffle.partition.costs import BUILD_ROW_BYTES, SORT_BLOCKS
+from graphshuffle.partition.costs import BUILD_ROW_BYTES, SORT_BLOCKS, sorts_edges
 from graphshuffle.partition.labels import LABEL
+from graphshuffle.partition.output_size import NO_HALO, expected_halo, output_bytes
 from graphshuffle.partition.plan import Plan
 from graphshuffle.runtime.runs import RECORD_WIDTH
 from graphshuffle.sizes import format_size
 
-_NODE_BYTES = 13  # Its ID, type and inner flag.
-_EDGE_BYTES = 21  # The same, and its original ID.
-_FORMAT_EDGE_BYTES, _POINTER_BYTES = 16, 8
-_PART_BYTES, _TENSOR_BYTES = 5900, 100  # Headers, and a part's lines in the two JSON files.
-_CAREFUL_CUT = 0.25  # Taken for an assignment that was chosen to keep neighbours together.
+_REQUEST_BYTES = 4  # An ID is asked for by its place in a shard.
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ def estimate(plan: Plan) -> Estimate:
     ranks, parts = plan.ownership.ranks, plan.ownership.parts
     disk = (
         max(scratch_bytes(plan), plan.recipe.scratch_bytes if plan.recipe else 0),
-        output_bytes(plan, _halo_nodes(plan)),
+        output_bytes(plan, expected_halo(plan)),
     )
     return Estimate(
         ranks,
@@ -56,41 +52,26 @@ def estimate(plan: Plan) -> Estimate:
     )
 
 
-def output_bytes(plan: Plan, halo_nodes: int) -> int:
-    graph, inputs, formats = plan.graph, plan.inputs, plan.settings.graph_formats
-    node_bytes = _NODE_BYTES + _POINTER_BYTES * len(set(formats) - {"coo"})
-    structure = (graph.nodes.total + halo_nodes) * node_bytes + graph.edges.total * (
-        _EDGE_BYTES + _FORMAT_EDGE_BYTES * len(formats)
-    )
-    tensors = len(inputs.node_features.columns) + len(inputs.edge_features.columns) + len(graph.edges.types)
-    headers = plan.ownership.parts * (_PART_BYTES + tensors * _TENSOR_BYTES)
-    return structure + headers + inputs.node_features.size_bytes + inputs.edge_features.size_bytes
-
-
 def scratch_bytes(plan: Plan) -> int:
     lookup, (ranks, parts) = plan.paces.lookup, (plan.ownership.ranks, plan.ownership.parts)
     table = lookup.on_disk * lookup.table_bytes * ranks
     fits = plan.graph.edges.total / parts <= SORT_BLOCKS * plan.paces.building.rows(BUILD_ROW_BYTES)
-    sorts_on_disk = plan.settings.graph_formats != ("coo",) and not fits
+    sorts_on_disk = sorts_edges(plan.contents) and not fits
     sorted_at_once = min(1.0, ranks * plan.paces.building.threads / parts) * sorts_on_disk
     return (
         _routed_bytes(plan)
         + _label_bytes(plan)
         + _fetched_label_bytes(plan)
-        + max(table, int(sorted_at_once * _routed_bytes(plan)))
+        + max(table, int(sorted_at_once * (_routed_bytes(plan) + _copied_bytes(plan))) + _copied_bytes(plan))
     )
-
-
-def _halo_nodes(plan: Plan) -> int:
-    """As if the sources of the cut edges were drawn evenly."""
-    parts, nodes = plan.ownership.parts, plan.graph.nodes.total
-    cut = 1 - 1 / parts if plan.assignment.method in ("random", "range", "unknown") else _CAREFUL_CUT
-    foreign = nodes * (1 - 1 / parts)
-    return int(-parts * foreign * math.expm1(-cut * plan.graph.edges.total / parts / foreign)) if foreign else 0
 
 
 def _routed_bytes(plan: Plan) -> int:
     return plan.graph.edges.total * RECORD_WIDTH * id_size(plan.graph.nodes.total)
+
+
+def _copied_bytes(plan: Plan) -> int:
+    return expected_halo(plan).edges * RECORD_WIDTH * id_size(plan.graph.nodes.total)
 
 
 def _featured_edges(plan: Plan) -> int:
@@ -110,19 +91,20 @@ def _fetched_label_bytes(plan: Plan) -> int:
         count * min(ranks, 1 + sum(feature.type_id == type_id for feature in nodes.features))
         for type_id, count in enumerate(nodes.counts)
     )
-    copies = nodes.total * (2 if plan.paces.lookup.sharded else 1 + ranks) + for_features + _featured_edges(plan)
+    copies = nodes.total * (1 if plan.paces.lookup.sharded else 1 + ranks) + for_features + _featured_edges(plan)
     return int(copies * LABEL.itemsize * (1 - 1 / ranks))
 
 
 def _network_bytes(plan: Plan) -> int:
-    asked = plan.paces.lookup.sharded * plan.graph.edges.total * 4 * id_size(plan.graph.nodes.total)
-    moved = _routed_bytes(plan) + asked + plan.inputs.node_features.size_bytes + plan.inputs.edge_features.size_bytes
+    asked = plan.paces.lookup.sharded * plan.graph.edges.total * 2 * (_REQUEST_BYTES + id_size(plan.graph.nodes.total))
+    features = plan.inputs.node_features.size_bytes + plan.inputs.edge_features.size_bytes
+    moved = _routed_bytes(plan) + _copied_bytes(plan) + asked + features
     return int(moved * (1 - 1 / plan.ownership.ranks)) + _fetched_label_bytes(plan)
 
 
 def check_free_disk(plan: Plan, work: str, scratch: str, output_share: float, scratch_share: float) -> None:
     """Against the least that the job can need, so that a job that would fit is never refused."""
-    output, spilled = output_share * output_bytes(plan, halo_nodes=0), scratch_share * _routed_bytes(plan)
+    output, spilled = output_share * output_bytes(plan, NO_HALO), scratch_share * _routed_bytes(plan)
     needs = {work: output, scratch: spilled}
     if os.stat(work).st_dev == os.stat(scratch).st_dev:  # The routed edges are gone before the node features come.
         needs = {work: max(output, output + spilled - output_share * plan.inputs.node_features.size_bytes)}

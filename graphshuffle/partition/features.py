@@ -7,17 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums, spans
-from graphshuffle.io.columns import Column
-from graphshuffle.io.dgl_layout import Tensor, tensors_layout
+from graphshuffle.formats import files
 from graphshuffle.io.metadata import Kind
 from graphshuffle.io.regions import Region
 from graphshuffle.lookup.numbering import Numbering
 from graphshuffle.partition.context import Context
 from graphshuffle.partition.labels import Labels, Range
-from graphshuffle.partition.output import files
 from graphshuffle.runtime import pump
 from graphshuffle.runtime.communicator import Message
-from graphshuffle.runtime.grouping import count_labels, group_rows
+from graphshuffle.runtime.grouping import count_labels
 
 _MIN_ROW_BYTES = 8  # A block of narrow rows also holds their labels.
 
@@ -43,30 +41,27 @@ class _Router:
     def __init__(self, context: Context, kind: Kind, numbering: Numbering) -> None:
         inputs, graph = context.plan.inputs, context.plan.graph
         self._context, self._kind, self._numbering = context, kind, numbering
-        self._features = inputs.node_features if kind == "node" else inputs.edge_features
+        self._features = inputs.features(kind)
         self._pieces = self._features.deal.pieces
-        self._type_starts = prefix_sums((graph.nodes if kind == "node" else graph.edges).counts).tolist()
+        self._type_starts = prefix_sums(graph.items(kind).counts).tolist()
         self._journals = list(context.journals.values())
         self._counts = np.zeros((len(self._pieces), len(self._journals)), np.int64)  # [piece, own part]
         self._offsets = np.zeros_like(self._counts)
+        self._file_names: dict[str, str] = {}  # By key.
         self._deliveries: dict[int, _Delivery] = {}
 
     def create_files(self) -> dict[str, Array]:
         """For each column, where its values start in each of this rank's parts."""
-        columns = self._features.columns
-        offsets = {column.spec.key: np.zeros(len(self._journals), np.int64) for column in columns}
-        names = [files.EDGE_FEATURES] if self._kind == "edge" else [files.NODE_FEATURES, files.ORIGINAL_NODE_IDS]
+        offsets: dict[str, Array] = defaultdict(lambda: np.zeros(len(self._journals), np.int64))
+        # The edges' original IDs are written as their part is built.
+        tables = [files.FEATURES[self._kind], *[files.ORIGINAL_IDS["node"]] * (self._kind == "node")]
         for position, (part, journal) in enumerate(self._context.journals.items()):
             self._context.job.comm.alarm.check()
-            counts = self._numbering.counts[part].tolist()
-            for name in names:
-                stored = (column for column in columns if self._file_name(column) == name)
-                layout = tensors_layout(
-                    {c.spec.key: Tensor(c.dtype, (counts[c.spec.type_id], *c.row_shape)) for c in stored}
-                )
-                journal.commit(f"layout of {name}", journal.create(name, layout))
-                for key, slot in layout.slots.items():
-                    offsets[key][position] = slot.offset
+            for table in tables:
+                for name, layout in self._context.plan.table_layouts(table, self._numbering.counts[part]).items():
+                    journal.commit(f"layout of {name}", journal.create(name, layout))
+                    for key, slot in layout.slots.items():
+                        offsets[key][position], self._file_names[key] = slot.offset, name
         return offsets
 
     def route(self, labels: Labels, slot_offsets: dict[str, Array]) -> None:
@@ -82,11 +77,6 @@ class _Router:
         self._context.job.monitor.advance(sum(self._size_bytes(index) for index in mine if not unfinished[index]))
         tasks = [index for index in mine if unfinished[index]]
         pump.scatter(comm, tasks, lambda index: self._read(near, index), self._write, pace.threads)
-
-    def _file_name(self, column: Column) -> str:
-        if not column.spec.paths:
-            return files.ORIGINAL_NODE_IDS
-        return files.NODE_FEATURES if self._kind == "node" else files.EDGE_FEATURES
 
     def _indices(self, index: int) -> Range:
         piece = self._pieces[index]
@@ -120,12 +110,9 @@ class _Router:
 
     def _read(self, labels: Labels, index: int) -> Iterator[dict[int, Message]]:
         context, piece, (start, _) = self._context, self._pieces[index], self._indices(index)
-        ownership = context.plan.ownership
-        block_rows = context.plan.paces.features.rows(max(_MIN_ROW_BYTES, piece.column.row_bytes))
+        block_rows = context.plan.paces.features.rows(max(_MIN_ROW_BYTES, piece.column.working_row_bytes))
         for rows in piece.read_rows(block_rows, context.scratch.folder):
-            parts = labels.read(start, start + len(rows))
-            counts = count_labels(parts, ownership.parts)
-            yield ownership.messages(group_rows(rows, parts, ownership.starts(counts)), counts, [index])
+            yield context.plan.ownership.pack(rows, labels.read(start, start + len(rows)), [index])
             start += len(rows)
             context.job.monitor.advance(rows.nbytes)
         context.job.comm.counters.add("read_bytes", piece.stored_bytes)
@@ -143,7 +130,7 @@ class _Router:
                 self._context.finish(self._journals[position], self._unit(index), [region])
 
     def _begin(self, index: int) -> _Delivery:
-        name, offsets = self._file_name(self._pieces[index].column), self._offsets[index].tolist()
+        name, offsets = self._file_names[self._pieces[index].column.spec.key], self._offsets[index].tolist()
         positions = np.flatnonzero(self._counts[index]).tolist()
         regions = {position: Region(self._journals[position].path(name), offsets[position]) for position in positions}
         return _Delivery(regions, int(self._counts[index].sum()))

@@ -12,34 +12,34 @@ from graphshuffle.lookup.numbering import Numbering
 
 class Halo:
     def __init__(self, nodes: Numbering, part: int) -> None:
-        self._nodes, (self._first, last) = nodes, nodes.part_range(part)
+        self._first, last = nodes.part_range(part)
         self.owned = last - self._first
-        self.size = self.cut_edges = 0
+        self.size = 0
         self._bits = np.zeros(nodes.total // 64 + 1, np.uint64)
         self._ranks = np.empty(len(self._bits), nodes.dtype)  # The bits set in all earlier words.
 
-    def add_sources(self, records: Array) -> None:
-        self.cut_edges += _mark(records, self._first, self.owned, self._bits)
+    def add_sources(self, records: Array) -> int:
+        """Adds the nodes in the first column that other parts own, and counts those rows."""
+        return _mark(records, self._first, self.owned, self._bits)
 
     def close(self) -> None:
         """No more sources will be added."""
         self.size = _rank(self._bits, self._ranks)
 
     def local_endpoints(self, records: Array) -> tuple[Array, Array]:
+        """The destinations are right only if they are owned."""
         sources, destinations = np.empty((2, len(records)), np.int64)
         _localise(records, self._first, self.owned, self._bits, self._ranks, sources, destinations)
         return sources, destinations
 
-    def members(self, block_rows: int) -> Iterator[tuple[Array, Array]]:
-        """The halo's shuffle-global IDs, ascending, and their types."""
+    def members(self, block_rows: int) -> Iterator[Array]:
+        """The halo's shuffle-global IDs, ascending."""
         word, left = 0, self.size
         while left:
             ids = np.empty(min(left, max(block_rows, 64)), np.int64)
             word, count = _list_bits(self._bits, word, ids)
-            types = np.empty(count, np.int32)
-            _find_types(ids[:count], self._nodes.starts.reshape(-1), self._nodes.starts.shape[1], types)
             left -= count
-            yield ids[:count], types
+            yield ids[:count]
 
 
 @kernel
@@ -88,17 +88,3 @@ def _list_bits(bits: Array, word: int, ids: Array) -> tuple[int, int]:
             count += 1
         word += 1
     return word, count
-
-
-@kernel
-def _find_types(ids: Array, range_starts: Array, type_count: int, types: Array) -> None:
-    end = type_id = following = 0
-    for item in range(len(ids)):
-        if ids[item] >= end:
-            high = len(range_starts)  # Not np.searchsorted, for which numba would import SciPy in every run.
-            while following < high:
-                middle = (following + high) // 2
-                following, high = (middle + 1, high) if range_starts[middle] <= ids[item] else (following, middle)
-            end = range_starts[following] if following < len(range_starts) else ids[-1] + 1
-            type_id = (following - 1) % type_count
-        types[item] = type_id

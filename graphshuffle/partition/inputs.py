@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums
+from graphshuffle.errors import InputError
 from graphshuffle.io.columns import Column, IdLimit, Piece
 from graphshuffle.io.computed import ComputedChunk
-from graphshuffle.io.metadata import ChunkedGraph, ColumnSpec, Items
+from graphshuffle.io.dtypes import is_float
+from graphshuffle.io.metadata import ChunkedGraph, ColumnSpec, Items, Kind
 from graphshuffle.kernel import kernel
 from graphshuffle.partition.survey import Deal, Survey, cut_pieces, scan_text_features, survey
 from graphshuffle.runtime.communicator import Communicator
@@ -40,7 +42,7 @@ class Features:
 
     @property
     def widest_row_bytes(self) -> int:
-        return max((column.row_bytes for column in self.columns), default=0)
+        return max((column.working_row_bytes for column in self.columns), default=0)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Inputs:
     node_features: Features
     edge_features: Features
     files_digest: str
+
+    def features(self, kind: Kind) -> Features:
+        return self.node_features if kind == "node" else self.edge_features
 
 
 def survey_inputs(
@@ -74,6 +79,11 @@ def _features(
     if scan and any(piece.cut.rows is None for piece in deal.pieces):
         deal = scan_text_features(comm, deal)
     typed = {piece.column.spec.key: piece.column for piece in deal.pieces}
+    for column in typed.values():
+        if column.spec.must_cast and not is_float(column.read_dtype):
+            raise InputError(
+                f"--cast names {column.spec.title}, which holds {column.read_dtype}. Only floats are cast."
+            )
     return Features(
         tuple(typed.get(column.spec.key, column) for column in columns),
         found.deal(found.bundled(deal.pieces, parts), ranks),

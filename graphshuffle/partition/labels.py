@@ -33,6 +33,17 @@ class Labels:
         self._spill, self._segments = spill, sorted(segments)
         self._stops = [segment.stop for segment in self._segments]
 
+    @property
+    def held(self) -> list[Range]:
+        return [segment[:2] for segment in self._segments]
+
+    def divided(self, divisor: int) -> "Labels":
+        """A copy in which every `divisor` consecutive labels have become one."""
+        blocks = [block for indices in self.held for block in spans(*indices, _BLOCK_LABELS)]
+        return Labels(
+            self._spill, [Segment(*block, self._spill.append(self.read(*block) // divisor)) for block in blocks]
+        )
+
     def read(self, start: int, stop: int) -> Array:
         labels, filled = np.empty(stop - start, LABEL), 0
         for first, last, spot in self._overlaps(start, stop):

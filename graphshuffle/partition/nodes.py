@@ -20,26 +20,30 @@ class Nodes:
     labels: Labels
     numbering: Numbering
     earlier: Array  # For each (part, type), the nodes in the shards of lower ranks.
+    near: Labels  # Those of this rank's shard too.
+    sub_parts: Labels | None  # If the method chose one for each trainer.
 
 
 def number_nodes(context: Context, chosen: Labels | None) -> Nodes:
     """Each rank counts its shard by (part, type). One allgather and a prefix sum number them all."""
     comm, plan = context.job.comm, context.plan
-    labels = chosen or plan.assignment.labels(context.job, context.scratch, plan.paces.routing)
+    finest = chosen or plan.assignment.labels(context.job, context.scratch, plan.paces.routing)
+    sub_parts = finest if plan.assignment.parts > plan.ownership.parts else None
+    labels = sub_parts.divided(plan.contents.trainers_per_part) if sub_parts else finest
     shards = _shards(context)
     near = labels.fetch(comm, {rank: [shard] for rank, shard in enumerate(shards)})
-    counts = np.zeros((plan.assignment.parts, len(plan.graph.nodes.types)), np.int64)
+    counts = np.zeros((plan.ownership.parts, len(plan.graph.nodes.types)), np.int64)
     for type_id, start, stop in _blocks(context, shards[comm.rank]):
         counts[:, type_id] += count_labels(near.read(start, stop), len(counts))
     earlier, total = comm.prefix_and_total(counts)
-    return Nodes(labels, Numbering(total), earlier)
+    return Nodes(labels, Numbering(total), earlier, near, sub_parts)
 
 
 def build_table(context: Context, nodes: Nodes) -> Table:
     """To replicate the table, ranks trade parts and each numbers them all, as parts are shorter than IDs."""
     comm, lookup, numbering = context.job.comm, context.plan.paces.lookup, nodes.numbering
     held = _shards(context) if lookup.sharded else [(0, numbering.total)] * comm.size
-    near = nodes.labels.fetch(comm, {rank: [indices] for rank, indices in enumerate(held)})
+    near = nodes.near if lookup.sharded else nodes.labels.fetch(comm, dict.fromkeys(range(comm.size), held[:1]))
     first, last = held[comm.rank]
     values = context.scratch.array(last - first, numbering.dtype, lookup.on_disk)
     cursors = (numbering.starts + (nodes.earlier if lookup.sharded else 0)).T.copy()

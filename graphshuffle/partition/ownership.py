@@ -1,4 +1,4 @@
-"""Which rank builds which part, and how a block's rows are packed for their owners."""
+"""Which rank has which part, and how a block's rows are packed for their owners."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,22 @@ import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums
 from graphshuffle.runtime.communicator import Message
+from graphshuffle.runtime.grouping import count_labels, group_rows
 
 
 class Ownership:
-    """Part `p` belongs to rank `p % ranks`."""
+    """Part `p` belongs to rank `p % ranks`, unless `owners` says otherwise."""
 
-    def __init__(self, parts: int, ranks: int) -> None:
+    def __init__(self, parts: int, ranks: int, owners: Array | None = None) -> None:
         self.parts, self.ranks = parts, ranks
-        self._by_owner = np.argsort(np.arange(parts) % ranks, kind="stable")
+        owners = np.arange(parts) % ranks if owners is None else owners
+        self._by_owner = np.argsort(owners, kind="stable")
+        self._bounds = prefix_sums(np.bincount(owners, minlength=ranks)).tolist()
+        self._owning_ranks = np.flatnonzero(np.diff(self._bounds)).tolist()
 
-    def parts_of(self, rank: int) -> range:
-        return range(rank, self.parts, self.ranks)
+    def parts_of(self, rank: int) -> list[int]:
+        parts: list[int] = self._by_owner[self._bounds[rank] : self._bounds[rank + 1]].tolist()
+        return parts
 
     def starts(self, counts: Array) -> Array:
         """Where each part's rows start in a block that is grouped by owner, and within that by part."""
@@ -26,12 +31,16 @@ class Ownership:
 
     def messages(self, grouped: Array, counts: Array, tag: Sequence[int]) -> dict[int, Message]:
         """One for each rank that gets rows. Its head is the tag, then the count for each of that rank's parts."""
-        messages, start = {}, 0
-        for rank in range(min(self.ranks, self.parts)):
-            theirs = counts[rank :: self.ranks]
+        messages, start, by_owner = {}, 0, counts[self._by_owner]
+        for rank in self._owning_ranks:
+            theirs = by_owner[self._bounds[rank] : self._bounds[rank + 1]]
             if rows := int(theirs.sum()):
-                messages[rank] = Message(
-                    grouped[start : start + rows], np.concatenate([np.array(tag, np.int64), theirs])
-                )
+                head = np.concatenate([np.array(tag, np.int64), theirs])
+                messages[rank] = Message(grouped[start : start + rows], head)
             start += rows
         return messages
+
+    def pack(self, rows: Array, parts: Array, tag: Sequence[int]) -> dict[int, Message]:
+        """The messages that take each row to its part."""
+        counts = count_labels(parts, self.parts)
+        return self.messages(group_rows(rows, parts, self.starts(counts)), counts, tag)

@@ -2,17 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from graphshuffle import limits
+from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
-from graphshuffle.io.metadata import ChunkedGraph, read_graph
+from graphshuffle.formats import files
+from graphshuffle.formats.book import Book
+from graphshuffle.formats.contents import Contents
+from graphshuffle.formats.description import Description
+from graphshuffle.formats.tables import table_layouts
+from graphshuffle.io.layout import FileLayout
+from graphshuffle.io.metadata import KINDS, ChunkedGraph, read_graph
+from graphshuffle.lookup.numbering import Numbering
+from graphshuffle.partition.assignment.choice import Choice
 from graphshuffle.partition.assignment.choosing import starting_point
+from graphshuffle.partition.assignment.constraints import mask_specs
 from graphshuffle.partition.assignment.folder import open_folder
 from graphshuffle.partition.assignment.recipe import Recipe, choose_recipe, needs_edges
 from graphshuffle.partition.assignment.source import Assignment
 from graphshuffle.partition.costs import Paces, choose_paces
 from graphshuffle.partition.inputs import Inputs, original_id_columns, survey_inputs
 from graphshuffle.partition.ownership import Ownership
+from graphshuffle.partition.rows import Row, table_rows
+from graphshuffle.partition.selection import select
 from graphshuffle.partition.settings import RunSettings
 from graphshuffle.runtime.budget import Budget
 from graphshuffle.runtime.job import Job
@@ -32,26 +45,69 @@ class Plan:
     def graph(self) -> ChunkedGraph:
         return self.inputs.graph
 
+    @property
+    def contents(self) -> Contents:
+        return self.settings.contents
+
+    def describe(self, nodes: Numbering, edges: Numbering) -> Description:
+        books = {
+            kind: Book(self.graph.items(kind).types, each.counts)
+            for kind, each in zip(KINDS, (nodes, edges), strict=True)
+        }
+        features = {kind: tuple(self._tables[files.FEATURES[kind]]) for kind in KINDS}
+        return Description(self.graph.name, self.contents, books, features)
+
+    def table_layouts(self, table: str, counts: Array) -> dict[str, FileLayout]:
+        """By file name, for a part that owns `counts` items of each type."""
+        tensors = {key: row.tensor(counts) for key, row in self._tables[table].items()}
+        return table_layouts(self.contents.format, table, tensors)
+
+    @cached_property
+    def _tables(self) -> dict[str, dict[str, Row]]:
+        return table_rows(self.inputs, self.contents)
+
 
 def make_plan(job: Job, settings: RunSettings, ranks: int, measure: Callable[[], Budget], scan: bool = True) -> Plan:
     """The plan for `ranks` ranks, who need not be this job's."""
-    graph = read_graph(settings.input, settings.keep_column_axis)
-    graph = replace(graph, name=settings.graph_name or graph.name)
+    whole = read_graph(settings.input, settings.keep_column_axis)
+    graph = replace(select(whole, settings.contents), name=settings.graph_name or whole.name)
+    _check_masks_kept(whole, graph, settings)
     job.agree({"the content of the metadata": graph.digest})
     if settings.assignment is not None:
         assignment = open_folder(job.comm, settings.assignment, graph.nodes, ranks)
     else:
-        assignment = starting_point(graph.nodes, settings.choice, ranks)
-    if settings.stated_parts not in (None, assignment.parts):
-        raise InputError(f"--num-parts is {settings.stated_parts}, but {settings.assignment} has {assignment.parts}.")
-    _check_range_count(graph, assignment.parts)
-    inputs = survey_inputs(job.comm, graph, assignment.parts, ranks, original_id_columns(graph.nodes), scan)
+        assignment = starting_point(graph.nodes, _sub_part_choice(settings), ranks)
+    parts = settings.parts or assignment.parts
+    _check_trainer_count(parts, settings.contents)
+    if settings.stated_parts not in (None, parts):
+        raise InputError(f"--num-parts is {settings.stated_parts}, but {settings.assignment} has {parts}.")
+    _check_range_count(graph, parts)
+    inputs = survey_inputs(job.comm, graph, parts, ranks, original_id_columns(graph.nodes), scan)
     budget, recipe = measure(), None
     if settings.parts and needs_edges(settings.choice):
-        recipe = choose_recipe(inputs, settings.choice, budget, ranks)
+        recipe = choose_recipe(inputs, _sub_part_choice(settings), budget, ranks)
         assignment = replace(assignment, method=recipe.choice.method, origin=recipe.origin)
     paces = choose_paces(inputs, assignment, settings, recipe.leaves(budget) if recipe else budget, ranks)
-    return Plan(settings, inputs, assignment, Ownership(assignment.parts, ranks), budget, paces, recipe)
+    return Plan(settings, inputs, assignment, Ownership(parts, ranks), budget, paces, recipe)
+
+
+def _sub_part_choice(settings: RunSettings) -> Choice:
+    """As in DGL, the method chooses a sub-part for each trainer, and consecutive ones make a part."""
+    choice = settings.choice
+    _check_trainer_count(choice.parts, settings.contents)
+    return replace(choice, parts=choice.parts * settings.contents.trainers_per_part)
+
+
+def _check_masks_kept(whole: ChunkedGraph, selected: ChunkedGraph, settings: RunSettings) -> None:
+    kept = {spec.key for spec in selected.nodes.features}
+    for spec in mask_specs(whole.nodes, settings.balance):
+        if spec.key not in kept:
+            raise InputError(f"--balance uses {spec.key!r}, but --columns leaves it out. Add it to --columns.")
+
+
+def _check_trainer_count(parts: int, contents: Contents) -> None:
+    if (trainers := parts * contents.trainers_per_part) > limits.MAX_PARTS:
+        raise InputError(f"--trainers-per-part makes {trainers} trainers in all; the limit is {limits.MAX_PARTS}.")
 
 
 def _check_range_count(graph: ChunkedGraph, parts: int) -> None:

@@ -1,28 +1,41 @@
-"""The edges that have reached their owner, waiting in scratch files to be built into parts."""
+"""Records that have reached their part's rank, waiting in scratch files."""
 
 import os
 import threading
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from zlib_ng import zlib_ng
 
 from graphshuffle.arrays import Array, as_bytes, prefix_sums
 from graphshuffle.io.regions import joined_crc32
-from graphshuffle.runtime.communicator import Message
+from graphshuffle.partition.ownership import Ownership
+from graphshuffle.runtime import pump
+from graphshuffle.runtime.budget import Pace
+from graphshuffle.runtime.communicator import Communicator, Message
 from graphshuffle.runtime.runs import RECORD_WIDTH, Runs
 from graphshuffle.runtime.spill import Spill
 
+Task = TypeVar("Task")
 _CHECK_ROWS = 2**16
+
+
+class Received(NamedTuple):
+    """One part's records, in the order of their messages' tags."""
+
+    runs: Runs
+    tags: Array  # Two numbers for each run.
+    crc32: int
 
 
 @dataclass(frozen=True)
 class PartEdges:
-    """One part's edges in their final order, as (source, destination, row in its block) in shuffle-global IDs."""
+    """Edges in their final order, as (source, destination, offset) with shuffle-global endpoints."""
 
     runs: Runs
-    first_ids: Array  # For each run, the original ID of its block's first row.
+    first_ids: Array  # For each run, the edge ID that its offsets count from.
     crc32: int
 
     def as_json(self) -> dict[str, Any]:
@@ -47,57 +60,76 @@ class PartEdges:
         return crc32 == self.crc32
 
 
-class EdgeInbox:
-    """Spills each message whole, and remembers its piece and row, so that order never depends on timing."""
+class Inbox:
+    """Spills each message whole, and remembers the two numbers of its tag, so that order never depends on timing."""
 
-    def __init__(self, spill: Spill, dtype: np.dtype[Any], own_parts: int) -> None:
+    def __init__(self, spill: Spill, dtype: np.dtype[Any], own_parts: list[int]) -> None:
         self._spill, self._dtype, self._own_parts = spill, dtype, own_parts
         self._record_bytes = RECORD_WIDTH * dtype.itemsize
         self._blocks: list[tuple[tuple[int, ...], Array]] = []
         self._lock = threading.Lock()
 
     def receive(self, _: int, message: Message) -> None:
-        (piece, row), starts = message.head[:2].tolist(), prefix_sums(message.head[2:])
+        tag, starts = message.head[:2].tolist(), prefix_sums(message.head[2:])
         edges, content = (starts * self._record_bytes).tolist(), message.body.data
-        crcs = [0, *(zlib_ng.crc32(content[edges[slot] : edges[slot + 1]]) for slot in range(self._own_parts))]
-        entry = (piece, row, *self._spill.append(message.body)), np.array([starts, crcs], np.uint32)
+        crcs = [0, *(zlib_ng.crc32(content[edges[slot] : edges[slot + 1]]) for slot in range(len(self._own_parts)))]
+        entry = (*tag, *self._spill.append(message.body)), np.array([starts, crcs], np.uint32)
         with self._lock:
             self._blocks.append(entry)
 
-    def seal(self, piece_types: Array, piece_first_ids: Array) -> "EdgeIndex":
+    def seal(self) -> "Delivery":
         self._blocks.sort(key=lambda entry: entry[0])
-        pieces, rows, files, offsets = np.array([tag for tag, _ in self._blocks], np.int64).reshape(-1, 4).T
-        tables = np.array([table for _, table in self._blocks], np.uint32).reshape(-1, 2, self._own_parts + 1)
+        places = np.array([place for place, _ in self._blocks], np.int64).reshape(-1, 4)
+        tables = np.array([table for _, table in self._blocks], np.uint32).reshape(-1, 2, len(self._own_parts) + 1)
         self._blocks.clear()
-        return EdgeIndex(
-            self._spill.paths, self._dtype, files, offsets, piece_types[pieces], piece_first_ids[pieces] + rows, tables
-        )
+        return Delivery(self._spill, self._dtype, {part: at for at, part in enumerate(self._own_parts)}, places, tables)
 
 
 @dataclass(frozen=True)
-class EdgeIndex:
-    """One row for each block received, in the input's order."""
+class Delivery:
+    """`places` and `tables` have one row for each message."""
 
-    paths: list[str]
+    spill: Spill
     dtype: np.dtype[Any]
-    files: Array
-    offsets: Array
-    types: Array
-    first_ids: Array
-    tables: Array  # [block, 0] is where each own part's run starts, and [block, 1, 1:] are their checksums.
+    slots: dict[int, int]  # Each own part's position in `tables`.
+    places: Array  # The tag, the file and the offset.
+    tables: Array  # [message, 0] is where each own part's run starts, and [message, 1, 1:] are their checksums.
 
-    def part(self, slot: int, type_count: int) -> tuple[PartEdges, Array]:
-        """The edges of this rank's part number `slot`, and their count by type."""
+    def __getitem__(self, part: int) -> Received:
+        slot, record_bytes = self.slots[part], RECORD_WIDTH * self.dtype.itemsize
         filled = np.flatnonzero(self.tables[:, 0, slot + 1] > self.tables[:, 0, slot])
         starts, stops = self.tables[filled, 0, slot : slot + 2].astype(np.int64).T
-        record_bytes, counts, by_type = (
-            RECORD_WIDTH * self.dtype.itemsize,
-            stops - starts,
-            np.zeros(type_count, np.int64),
+        places, counts, crcs = self.places[filled], stops - starts, self.tables[filled, 1, slot + 1]
+        runs = Runs(self.spill.paths, self.dtype, places[:, 2], places[:, 3] + starts * record_bytes, counts)
+        return Received(
+            runs, places[:, :2], joined_crc32(zip((counts * record_bytes).tolist(), crcs.tolist(), strict=True))
         )
-        np.add.at(by_type, self.types[filled], counts)
-        crc32 = joined_crc32(
-            zip((counts * record_bytes).tolist(), self.tables[filled, 1, slot + 1].tolist(), strict=True)
-        )
-        runs = Runs(self.paths, self.dtype, self.files[filled], self.offsets[filled] + starts * record_bytes, counts)
-        return PartEdges(runs, self.first_ids[filled], crc32), by_type
+
+
+class Parcel(NamedTuple):
+    records: Array
+    parts: Array  # Where each record goes.
+    tag: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Post:
+    """Takes records to parts."""
+
+    comm: Communicator
+    ownership: Ownership
+    pace: Pace
+    new_spill: Callable[[], Spill]
+
+    def deliver(
+        self, tasks: Iterable[Task], make: Callable[[Task], Iterable[Parcel]], dtype: np.dtype[Any]
+    ) -> Delivery:
+        """Collective."""
+        inbox = Inbox(self.new_spill(), dtype, self.ownership.parts_of(self.comm.rank))
+        self.comm.receive_window_bytes = 2 * self.pace.block_bytes
+
+        def send(task: Task) -> Iterable[dict[int, Message]]:
+            return (self.ownership.pack(*parcel) for parcel in make(task))
+
+        pump.scatter(self.comm, tasks, send, inbox.receive, self.pace.threads)
+        return inbox.seal()

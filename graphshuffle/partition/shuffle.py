@@ -3,12 +3,12 @@
 import time
 from dataclasses import dataclass
 
+from graphshuffle.formats.manifest import PartSummary
 from graphshuffle.partition.assignment.choosing import chosen_labels
-from graphshuffle.partition.build import build_parts
+from graphshuffle.partition.build.stage import build_parts
 from graphshuffle.partition.edges import route_edges
 from graphshuffle.partition.features import route_features
 from graphshuffle.partition.nodes import number_nodes
-from graphshuffle.partition.output.documents import PartSummary
 from graphshuffle.partition.output.publish import publish
 from graphshuffle.partition.output.workspace import Workspace, claim_output
 from graphshuffle.partition.plan import Plan, make_plan
@@ -46,16 +46,19 @@ def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary
             chosen = chosen_labels(job, context.scratch, plan.budget, inputs, plan.recipe, plan.assignment)
         with stage("number nodes", graph.nodes.total, "nodes"):
             nodes = number_nodes(context, chosen)
-            workspace.bind({"the part of some node": nodes.labels.crc32(job.comm, graph.nodes.total)})
+            workspace.bind(
+                {"the part of some node": (nodes.sub_parts or nodes.labels).crc32(job.comm, graph.nodes.total)}
+            )
         with stage("route edges", graph.edges.total, "edges"):
             edges = route_edges(context, nodes)
+        description = plan.describe(nodes.numbering, edges.numbering)
         with stage("route edge features", inputs.edge_features.size_bytes, "bytes"):
             route_features(context, "edge", edges.labels, edges.numbering)
         with stage("build parts", graph.edges.total, "edges"):
-            build_parts(context, nodes.numbering, edges)
+            build_parts(context, description, nodes, edges)
         context.scratch.drop_inherited()
         # Last, so that the routed edges are gone before these take up the disk and the page cache.
         with stage("route node features", inputs.node_features.size_bytes, "bytes"):
             route_features(context, "node", nodes.labels, nodes.numbering)
         with stage("publish"):
-            return publish(context, workspace, source_of(plan), nodes.numbering, edges.numbering)
+            return publish(context, workspace, source_of(plan), description)

@@ -4,11 +4,10 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from graphshuffle.formats.manifest import PartSummary, summaries
 from graphshuffle.io import s3_writer, storage
 from graphshuffle.partition import estimate
 from graphshuffle.partition.context import Context
-from graphshuffle.partition.output import documents
-from graphshuffle.partition.output.documents import PartSummary
 from graphshuffle.partition.output.journal import PartJournal
 from graphshuffle.partition.output.workspace import Source, Workspace, check_same_source
 from graphshuffle.partition.plan import Plan
@@ -26,7 +25,7 @@ _PATH_SETTINGS = ("input", "out", "assignment", "profile")
 def agree_on_settings(job: Job, settings: RunSettings) -> None:
     """Paths may differ from host to host. What they hold is compared later."""
     values = {name: value is not None if name in _PATH_SETTINGS else value for name, value in vars(settings).items()}
-    job.agree({f"--{name.replace('_', '-')}": value for name, value in values.items()})
+    job.agree(_as_flags(vars(values.pop("contents")) | values))
     if settings.profile is not None and job.comm.rank == 0:
         profile.check_writable(settings.profile)
 
@@ -36,10 +35,18 @@ def source_of(plan: Plan) -> Source:
         "the input's metadata": plan.graph.digest,
         "the graph's name": plan.graph.name,
         "the size or time of an input file": plan.inputs.files_digest,
-        "the number of parts": plan.assignment.parts,
+        "the number of parts": plan.ownership.parts,
         "the assignment": plan.assignment.origin,
-        "--graph-formats": ",".join(plan.settings.graph_formats),
+        **_as_flags(vars(plan.contents)),
         "the shape of lone columns": plan.settings.keep_column_axis,
+    }
+
+
+def _as_flags(values: dict[str, object]) -> dict[str, object]:
+    """Lists become text, which comes back from JSON as it was."""
+    return {
+        f"--{name.replace('_', '-')}": ",".join(value) if isinstance(value, tuple) else value
+        for name, value in values.items()
     }
 
 
@@ -51,7 +58,7 @@ def finished_parts(workspace: Workspace, plan: Plan) -> tuple[PartSummary, ...]:
     if manifest["source"] != source_of(plan) and (plan.settings.overwrite or workspace.is_replacing()):
         return ()
     check_same_source(plan.settings.out, manifest["source"], source_of(plan))
-    return documents.summaries(manifest["parts"]) if workspace.holds(manifest) else ()
+    return summaries(manifest["parts"]) if workspace.holds(manifest) else ()
 
 
 @contextlib.contextmanager
@@ -80,7 +87,7 @@ def _announce(job: Job, plan: Plan) -> None:
     graph = plan.graph
     job.monitor.note(
         f"{graph.name}: {graph.nodes.total:,} nodes and {graph.edges.total:,} edges "
-        f"into {plan.assignment.parts:,} parts (ranks: {job.comm.size}, "
+        f"into {plan.ownership.parts:,} parts (ranks: {job.comm.size}, "
         f"memory for each: {format_size(plan.budget.total_bytes)}, lookup: {plan.paces.lookup})"
     )
 
@@ -89,7 +96,7 @@ def _check_uploadable(plan: Plan) -> None:
     """By the average part, to refuse before the work. Each file is checked again before it is uploaded."""
     if storage.is_url(plan.settings.out):
         largest = max(plan.inputs.node_features.size_bytes, plan.inputs.edge_features.size_bytes)
-        s3_writer.check_fits(plan.settings.out, largest // plan.assignment.parts)
+        s3_writer.check_fits(plan.settings.out, largest // plan.ownership.parts)
 
 
 def _check_free_disk(job: Job, plan: Plan, workspace: Workspace) -> None:

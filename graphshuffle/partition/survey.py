@@ -158,7 +158,7 @@ def scan_text_features(comm: Communicator, deal: Deal) -> Deal:
         if isinstance(piece.chunk, TextFeatureChunk):
             widest[piece.column] = max(widest.get(piece.column, 0), width)
     typed = {
-        column: dataclasses.replace(column, dtype=stored_dtype(np.dtype(dtypes[width])) or column.dtype)
+        column: dataclasses.replace(column, read_dtype=stored_dtype(np.dtype(dtypes[width])) or column.read_dtype)
         for column, width in widest.items()
     }
     pieces = [

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 def launch(task: Callable[[Job, Settings], Result], settings: Settings, resources: Resources) -> Result:
-    """`task` is a module's own function and `settings` a flat dataclass, so that both reach a child as JSON."""
+    """`task` is a module's own function and `settings` a dataclass, so that both reach a child as JSON."""
     placement = Placement() if resources.ranks == 1 else launchers.detect()
     if resources.ranks in (None, placement.size):
         return run_rank(task, settings, resources, placement)

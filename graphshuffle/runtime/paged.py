@@ -13,6 +13,7 @@ from graphshuffle.io import regions
 from graphshuffle.kernel import kernel
 from graphshuffle.runtime.counters import Counters
 from graphshuffle.runtime.grouping import group_order
+from graphshuffle.runtime.spill import read_at
 from graphshuffle.sizes import MiB
 
 WINDOW_BYTES = 8 * MiB  # What each reading thread maps at once.
@@ -29,6 +30,9 @@ class MemoryArray:
 
     def write(self, start: int, values: Array) -> None:
         self.values[start : start + len(values)] = values
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.values[start:stop].copy()
 
     def take(self, indices: Array) -> Array:
         """The indices must be in range."""
@@ -57,6 +61,11 @@ class DiskArray:
             error.filename = self._scratch
             raise
         self._counters.add("spilled_bytes", len(content))
+
+    def read(self, start: int, stop: int) -> Array:
+        values = np.empty(stop - start, self.dtype)
+        read_at(self._file.fileno(), start * self.dtype.itemsize, as_bytes(values).data)
+        return values
 
     def take(self, indices: Array) -> Array:
         window_items = WINDOW_BYTES // self.dtype.itemsize

@@ -34,16 +34,17 @@ class Runs:
     def total(self) -> int:
         return int(self.counts.sum())
 
-    def blocks(self, block_rows: int) -> Generator[RunBlock, None, None]:
+    def blocks(self, block_rows: int, rows: range | None = None) -> Generator[RunBlock, None, None]:
         """Full blocks, however short the runs. Each block's records are overwritten by the next's."""
         starts, record_bytes = prefix_sums(self.counts), RECORD_WIDTH * self.dtype.itemsize
-        buffer = np.empty((min(block_rows, self.total), RECORD_WIDTH), self.dtype)
+        rows = range(self.total) if rows is None else rows
+        buffer = np.empty((min(block_rows, len(rows)), RECORD_WIDTH), self.dtype)
         with ExitStack() as stack:
             descriptors = np.zeros(len(self.paths), np.int64)
             for file in set(self.files.tolist()):
                 descriptors[file] = os.open(self.paths[file], os.O_RDONLY)
                 stack.callback(os.close, int(descriptors[file]))
-            for start, stop in spans(0, self.total, block_rows):
+            for start, stop in spans(rows.start, rows.stop, block_rows):
                 runs = slice(int(starts.searchsorted(start, "right")) - 1, int(starts.searchsorted(stop)))
                 edges = starts[runs.start : runs.stop + 1].clip(start, stop)
                 offsets = self.offsets[runs] + (edges[:-1] - starts[runs]) * record_bytes

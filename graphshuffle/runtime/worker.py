@@ -1,5 +1,6 @@
 """The program of a rank that `--ranks N` started. Rank 0 does all the talking."""
 
+import dataclasses
 import os
 import pkgutil
 import sys
@@ -34,5 +35,12 @@ def _work(order: dict[str, Any]) -> None:
     from graphshuffle.runtime.resources import Resources
 
     task, settings_type = pkgutil.resolve_name(order["task"]), pkgutil.resolve_name(order["settings_type"])
-    fields = {name: tuple(value) if isinstance(value, list) else value for name, value in order["settings"].items()}
-    run_rank(task, settings_type(**fields), Resources(**order["resources"]), Placement(**order["placement"]))
+    settings = _rebuilt(settings_type, order["settings"])
+    run_rank(task, settings, Resources(**order["resources"]), Placement(**order["placement"]))
+
+
+def _rebuilt(kind: Any, value: Any) -> Any:
+    """Undoes what JSON did to a dataclass."""
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return kind(**{field.name: _rebuilt(field.type, value[field.name]) for field in dataclasses.fields(kind)})
+    return tuple(value) if isinstance(value, list) else value

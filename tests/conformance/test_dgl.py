@@ -90,7 +90,7 @@ def test_a_distgraph_client_samples_the_right_neighbours_and_features(parts, tmp
 
     def original(kind, name):
         paths = [out / f"part{part}" / f"orig_{kind}ids.dgl" for part in range(parts)]
-        return np.concatenate([dgl_reader.open_tensors(str(path)).read(name) for path in paths])
+        return np.concatenate([dgl_reader.open_tensors(str(path))[name].read() for path in paths])
 
     for name, pairs in graph.edges.items():
         source_type, _, destination_type = name.split(":")

@@ -47,7 +47,6 @@ def test_dgl_reads_the_shapes_that_its_own_pipeline_gives(processed_bytes, tmp_p
     ("flags", "message"),
     [
         (["--metadata-filename", "absent.json"], "absent.json"),
-        (["--use-graphbolt"], "cannot write GraphBolt parts"),
         (["--python-path", "/no/python"], "/no/python: cannot be run"),
         (["--ip-config", "absent"], "absent: cannot be read"),
         (["--out-dir", ""], "the path is empty"),

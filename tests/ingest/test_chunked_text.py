@@ -20,7 +20,7 @@ def features_after_run(write, tmp_path):
         data = {"edges": {"n:e:n": files("e.csv", edges)}, "node_data": {"n": {"x": files("x.csv", features)}}}
         write("metadata.json", json.dumps(counts | data))
         graphshuffle.run(tmp_path, tmp_path / "out", parts=1, method="range", fsync=False)
-        return open_tensors(str(tmp_path / "out/part0/node_feat.dgl")).read("n/x").tolist()
+        return open_tensors(str(tmp_path / "out/part0/node_feat.dgl"))["n/x"].read().tolist()
 
     return run
 

@@ -25,7 +25,7 @@ def job(tmp_path_factory):
 
 
 def originals(job, name=SAFE_USER, file="orig_nids.dgl"):
-    return [open_tensors(str(job / "out" / f"part{part}" / file)).read(name) for part in range(PARTS)]
+    return [open_tensors(str(job / "out" / f"part{part}" / file))[name].read() for part in range(PARTS)]
 
 
 def values_of(ids):

@@ -1,8 +1,8 @@
 import numpy as np
 
 from graphshuffle.lookup.numbering import Numbering
-from graphshuffle.partition.build import _original_ids
-from graphshuffle.partition.halo import _find_types, _localise, _mark
+from graphshuffle.partition.build.local import _add_offsets
+from graphshuffle.partition.halo import _localise, _mark
 
 
 def test_local_ids_past_32_bits():
@@ -19,12 +19,11 @@ def test_local_ids_past_32_bits():
 
 
 def test_types_past_32_bits():
-    numbering, types = Numbering(np.array([[2**31, 0, 2**31], [1, 2**33, 0]])), np.empty(5, np.int32)
-    _find_types(np.array([2**31 - 1, 2**31, 2**32, 2**32 + 1, 2**33]), numbering.starts.reshape(-1), 3, types)
-    assert types.tolist() == [0, 2, 0, 1, 1]
+    numbering = Numbering(np.array([[2**31, 0, 2**31], [1, 2**33, 0]]))
+    assert numbering.types_of(np.array([2**31 - 1, 2**31, 2**33, 2**32, 2**32 + 1])).tolist() == [0, 2, 1, 0, 1]
 
 
 def test_original_edge_ids_past_32_bits_from_narrow_records():
     ids = np.empty(2, np.int64)
-    _original_ids(np.array([[0, 0, 7], [0, 0, 2**31]], np.uint32), np.array([2**32, 2**40]), np.array([1, 1]), ids)
+    _add_offsets(np.array([[0, 0, 7], [0, 0, 2**31]], np.uint32), np.array([2**32, 2**40]), np.array([1, 1]), ids)
     assert ids.tolist() == [2**32 + 7, 2**40 + 2**31]

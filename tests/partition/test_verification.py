@@ -11,6 +11,7 @@ from graphshuffle.io import dgl_reader
 from graphshuffle.partition.verification import content
 from graphshuffle.runtime.budget import Pace
 from tests.support.awkward import ALL_FORMATS
+from tests.support.damage import alter_tensor
 from tests.support.graphs import FOLLOWS, RATES, edit_json, random_graph, write_graph
 from tests.support.running import command, shuffle
 
@@ -27,22 +28,9 @@ def out(good, tmp_path):
     return tmp_path / "out"
 
 
-def opened(out, name, part=1):
-    path = str(out / f"part{part}" / name)
-    if name != "graph.dgl":
-        return dgl_reader.open_tensors(path)
-    ids = opened(out, "orig_eids.dgl", part)
-    return dgl_reader.open_graph(path, sum(map(ids.rows, ids.slots)))
-
-
 def alter(out, name, key, change):
-    file = opened(out, name)
-    values = file.read(key)
-    change(values)
-    assert values.tobytes() != file.read(key).tobytes()
-    with open(file.path, "r+b") as target:
-        target.seek(file.slots[key].offset)
-        target.write(values.tobytes())
+    path = str(out / "part1" / name)
+    alter_tensor((dgl_reader.open_graph if name == "graph.dgl" else dgl_reader.open_tensors)(path)[key], change)
 
 
 def add(row, amount):
@@ -65,7 +53,7 @@ DAMAGE = {
     "feature rows swapped": ("edge_feat.dgl", f"{RATES}/weight", swap, rf"edge \d+ of '{RATES}'"),
     "source": ("graph.dgl", "coo/src", swap, r"\(coo\): edge \d+ of .* runs from node"),
     "destination": ("graph.dgl", "coo/dst", swap, r"\(coo\): edge \d+ of .* runs from node"),
-    "endpoint out of range": ("graph.dgl", "coo/src", add(5, 10**12), "local edge 5 runs"),
+    "endpoint out of range": ("graph.dgl", "coo/src", add(5, 10**12), "edge 5 runs"),
     "csc source": ("graph.dgl", "csc/indices", swap, r"\(csc\): edge"),
     "csr edge IDs": ("graph.dgl", "csr/eids", swap, "csr"),
     "pointers": ("graph.dgl", "csc/indptr", add(-1, 1), "indptr"),
@@ -149,7 +137,7 @@ def test_a_copy_is_checked_by_its_manifest(good, out):
 
 
 def test_swapped_arguments_are_bad_usage(tiny, good):
-    with pytest.raises(InputError, match="INPUT first"):
+    with pytest.raises(InputError, match="a chunked graph, not parts"):
         graphshuffle.verify(good, tiny)
 
 

@@ -66,12 +66,12 @@ def assert_matches(graph, out, formats=("coo",)):
             path = str(out / f"part{part}" / name)
             if name == "graph.dgl":
                 expected = {k: v for k, v in expected.items() if k.split("/")[0] in ("node", "edge", *formats)}
-                file = dgl_reader.open_graph(path, len(expected["edge/_ID"]))
+                file = dgl_reader.open_graph(path)
             else:
                 file = dgl_reader.open_tensors(path)
-            assert file.slots.keys() == expected.keys(), path
+            assert file.keys() == expected.keys(), path
             for key, values in expected.items():
-                _assert_same(file.read(key), values, f"{path}: {key}")
+                _assert_same(file[key].read(), values, f"{path}: {key}")
         for kind, key in (("n", "node_map"), ("e", "edge_map")):
             for name, rows in files[f"orig_{kind}ids.dgl"].items():
                 assert config[key][name][part] == [ends[kind], ends[kind] + len(rows)]

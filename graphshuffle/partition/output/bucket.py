@@ -14,8 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from graphshuffle.errors import GraphShuffleError
+from graphshuffle.formats import files
 from graphshuffle.io import s3, s3_writer, storage
-from graphshuffle.partition.output import files
 from graphshuffle.partition.output.destination import PREVIOUS, STAGED, Publication
 from graphshuffle.partition.output.lease import Lease
 from graphshuffle.runtime import host
@@ -78,7 +78,8 @@ class Bucket:
             s3_writer.delete(self._begun)
 
     def _upload_parts(self, publication: Publication, target: str) -> None:
-        names = _file_names(publication.parts_here)
+        folders = set(map(files.part_folder, publication.parts_here))
+        names = [name for name in publication.sizes if os.path.dirname(name) in folders]
         for name in names:
             s3_writer.check_fits(storage.join(self.location, name), publication.sizes[name])
         threads = max(1, min(_MAX_UPLOAD_THREADS, publication.working_bytes // _UPLOAD_THREAD_BYTES))
@@ -132,10 +133,6 @@ class Bucket:
     def _check_lease(self) -> None:
         if self._lease:
             self._lease.check()
-
-
-def _file_names(parts: Sequence[int]) -> list[str]:
-    return [f"{files.part_folder(part)}/{name}" for part in parts for name in files.PART_FILES]
 
 
 def _receipt(url: str) -> bytes:

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from graphshuffle.formats import files
 from graphshuffle.io import regions
-from graphshuffle.partition.output import files
 from graphshuffle.runtime.communicator import Communicator
 
 STAGED, PREVIOUS = "staged", "previous"
@@ -99,7 +99,7 @@ class Folder:
         old = os.path.join(self._previous, part_folder)
         if os.path.islink(old):
             return
-        if foreign := sorted(set(os.listdir(old)) - {*files.PART_FILES, files.GRAPHBOLT_GRAPH}):
+        if foreign := sorted(name for name in os.listdir(old) if not files.is_part_file(name)):
             os.makedirs(os.path.join(self._root, part_folder), exist_ok=True)
             self._move(foreign, old, os.path.join(self._root, part_folder))
 

@@ -7,17 +7,18 @@ import json
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from zlib_ng import zlib_ng
 
 from graphshuffle.errors import GraphShuffleError
+from graphshuffle.formats import files
 from graphshuffle.io import regions
-from graphshuffle.io.dgl_layout import FileLayout
+from graphshuffle.io.layout import FileLayout
 from graphshuffle.io.regions import Region
-from graphshuffle.partition.output import files
 
+BUILT = "graph"  # The unit of work that is a part's whole structure.
 Extent = tuple[int, int, int]  # Offset, size and CRC-32.
 _SAVE_WORK_BYTES, _SAVE_RECORD_BYTES = 2**18, 2048
 
@@ -65,16 +66,17 @@ class PartJournal:
         intact = [record for record in self._latest_records() if all(map(self._is_intact, record["extents"]))]
         self.kept = {record["unit"] for record in intact}
         self._whole_files = {name for name, extents in _by_file(intact).items() if self._covers(name, extents)}
-        if not self._whole_files >= {files.GRAPH, files.ORIGINAL_EDGE_IDS}:
-            self.kept.discard(files.BUILT)
+        built = [extent[0] for record in intact if record["unit"] == BUILT for extent in record["extents"]]
+        if not self.has_files(name for name in built if not name.startswith(tuple(files.FEATURES.values()))):
+            self.kept.discard(BUILT)
 
-    def has_file(self, name: str) -> bool:
-        return name in self._whole_files
+    def has_files(self, names: Iterable[str]) -> bool:
+        return self._whole_files.issuperset(names)
 
     def checksums(self) -> dict[str, dict[str, int]]:
         """Each file's size and CRC-32. Every byte must have been written."""
         by_file, found = _by_file(self._latest_records()), {}
-        for name in files.PART_FILES:
+        for name in sorted(by_file):
             size_bytes = os.path.getsize(self.path(name))
             if self._covers(name, by_file[name]):
                 crc32 = regions.joined_crc32(extent[1:] for extent in by_file[name])

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphshuffle.errors import GraphShuffleError, InputError
+from graphshuffle.formats import files
 from graphshuffle.io import s3, s3_writer, storage
-from graphshuffle.partition.output import files
 from graphshuffle.partition.output.lock import second_job_error
 
 LEASE_VERSION = 1

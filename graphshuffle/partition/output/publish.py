@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from graphshuffle.formats import manifest
+from graphshuffle.formats.description import Description
+from graphshuffle.formats.manifest import PartSummary
 from graphshuffle.io import regions, storage
-from graphshuffle.lookup.numbering import Numbering
 from graphshuffle.partition.context import Context
-from graphshuffle.partition.output import documents, files
 from graphshuffle.partition.output.destination import BARRIERS, Publication
-from graphshuffle.partition.output.documents import PartSummary
+from graphshuffle.partition.output.journal import BUILT
 from graphshuffle.partition.output.workspace import Source, Workspace
 from graphshuffle.runtime.pump import for_each
 
@@ -15,28 +16,28 @@ _SYNC_THREADS = 8  # Waiting together lets the file system commit them together.
 
 
 def publish(
-    context: Context, workspace: Workspace, source: Source, nodes: Numbering, edges: Numbering
+    context: Context, workspace: Workspace, source: Source, description: Description
 ) -> tuple[PartSummary, ...]:
     comm = context.job.comm
-    own = [_describe(context, part, nodes, edges) for part in context.journals]
+    own = [_describe(context, part, description) for part in context.journals]
     if context.plan.settings.fsync and not storage.is_url(workspace.destination.location):
-        paths = [journal.path(name) for journal in context.journals.values() for name in (*files.PART_FILES, "")]
+        journals = zip(context.journals.values(), own, strict=True)
+        paths = [journal.path(name) for journal, entry in journals for name in (*entry["files"], "")]
         for_each(comm, paths, regions.sync, _SYNC_THREADS)
     everyone = comm.allgather_json({"keeper": workspace.keeper, "parts": own})
-    parts = [everyone[part % comm.size]["parts"][part // comm.size] for part in range(nodes.parts)]
+    parts = [everyone[part % comm.size]["parts"][part // comm.size] for part in range(description.parts)]
     if workspace.is_keeper:
-        metadata = documents.metadata_text(context.plan.graph, nodes, edges)
-        here = [part for part in range(nodes.parts) if everyone[part % comm.size]["keeper"] == comm.rank]
-        manifest = documents.manifest_text(source, metadata, parts)
-        working_bytes = context.plan.budget.working_bytes
-        workspace.destination.publish(Publication(here, documents.file_sizes(parts), manifest, metadata, working_bytes))
+        metadata = description.text()
+        here = [part for part in range(description.parts) if everyone[part % comm.size]["keeper"] == comm.rank]
+        text, sizes = manifest.manifest_text(source, metadata, parts), manifest.file_sizes(parts)
+        workspace.destination.publish(Publication(here, sizes, text, metadata, context.plan.budget.working_bytes))
     else:
         for _ in range(BARRIERS):
             comm.barrier()
-    return documents.summaries(parts)
+    return manifest.summaries(parts)
 
 
-def _describe(context: Context, part: int, nodes: Numbering, edges: Numbering) -> dict[str, Any]:
+def _describe(context: Context, part: int, description: Description) -> dict[str, Any]:
     journal = context.journals[part]
-    counts = {"owned_nodes": int(nodes.counts[part].sum()), "edges": int(edges.counts[part].sum())}
-    return {**counts, **journal.facts(files.BUILT), "files": journal.checksums()}
+    nodes, edges = (len(book.part_range(part)) for book in description.books.values())
+    return {"owned_nodes": nodes, "edges": edges, **journal.facts(BUILT), "files": journal.checksums()}

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from graphshuffle.errors import GraphShuffleError, InputError
+from graphshuffle.formats import files
+from graphshuffle.formats.manifest import check_replaceable, file_sizes, read_manifest
 from graphshuffle.io import storage
-from graphshuffle.partition.output import documents, files, lock
+from graphshuffle.partition.output import lock
 from graphshuffle.partition.output.bucket import Bucket
 from graphshuffle.partition.output.destination import PREVIOUS, STAGED, Destination, Folder
 from graphshuffle.partition.output.journal import PartJournal
@@ -52,13 +54,13 @@ class Workspace:
             return None
         out, comm = self.destination.location, self._job.comm
         is_there = all(storage.status(storage.join(out, name)) for name in (files.METADATA, files.MANIFEST))
-        manifest = documents.read_manifest(out) if is_there else None
+        manifest = read_manifest(out) if is_there else None
         digests = comm.allgather_json(hashlib.sha256(json.dumps(manifest).encode()).hexdigest())
         return manifest if len(set(digests)) == 1 else None
 
     def holds(self, manifest: dict[str, Any]) -> bool:
         """Collective. Whether each file of the manifest is on some host, with its size."""
-        sizes, out = documents.file_sizes(manifest["parts"]), self.destination.location
+        sizes, out = file_sizes(manifest["parts"]), self.destination.location
         found = np.zeros(len(sizes), np.int64)
         for index, (name, size_bytes) in enumerate(sizes.items() if self.is_keeper else ()):
             status = storage.status(storage.join(out, name))
@@ -131,7 +133,7 @@ class Workspace:
                 f"{out} is not empty: it holds {min(names)!r}. Choose another folder, or add --overwrite, "
                 "which replaces only the files that graphshuffle writes."
             )
-        documents.check_replaceable(out, names)
+        check_replaceable(out, names)
         if strays := sorted(name for name in names if name.startswith("part") and not files.is_part_folder(name)):
             self._job.monitor.note(f"Warning: GraphStorm will take {strays[0]!r} in {out} for a part. Move it away.")
 

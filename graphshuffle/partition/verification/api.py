@@ -1,15 +1,18 @@
 """`graphshuffle.verify`"""
 
 from dataclasses import dataclass
-from typing import Any
 
 from graphshuffle import limits
 from graphshuffle.errors import InputError, VerificationError
+from graphshuffle.formats import files
+from graphshuffle.formats.description import Description, read_description
+from graphshuffle.formats.part import StoredPart
 from graphshuffle.io import storage
 from graphshuffle.io.metadata import read_graph
 from graphshuffle.partition.assignment.folder import open_folder
 from graphshuffle.partition.inputs import survey_inputs
-from graphshuffle.partition.output import files
+from graphshuffle.partition.ownership import Ownership
+from graphshuffle.partition.selection import select
 from graphshuffle.partition.verification import stored
 from graphshuffle.partition.verification.checksums import check_files
 from graphshuffle.partition.verification.content import Subject, check_content
@@ -65,10 +68,11 @@ def verify(
 def verify_on_rank(job: Job, settings: VerifySettings) -> Verified:
     job.agree({"which paths are given": [path is not None for path in vars(settings).values()]})
     with job.monitor.stage("plan"):
-        config = stored.read_config(settings.out)
-        job.agree({"the number of parts": (parts := config["num_parts"])})
-        own_parts = stored.own_parts(job.comm, settings.out, parts)
-        subject = None if settings.input is None else _subject(job, settings, config, own_parts)
+        description = read_description(settings.out)
+        job.agree({"the number of parts": (parts := description.parts), "their contents": vars(description.contents)})
+        holders = stored.find_holders(job.comm, settings.out, parts)
+        own_parts = holders.parts_of(job.comm.rank)
+        subject = None if settings.input is None else _subject(job, settings, description, holders)
     if subject is None:
         job.budget().require(_CHECKSUM_BYTES, "verify these parts")
         return Verified(parts, 0, 0, 0, check_files(job, settings.out, parts, own_parts))
@@ -82,18 +86,17 @@ def verify_on_rank(job: Job, settings: VerifySettings) -> Verified:
     return Verified(parts, graph.nodes.total, graph.edges.total, feature_rows, size_bytes)
 
 
-def _subject(job: Job, settings: VerifySettings, config: dict[str, Any], own_parts: list[int]) -> Subject:
+def _subject(job: Job, settings: VerifySettings, description: Description, holders: Ownership) -> Subject:
     assert settings.input
-    comm, graph, assignment = job.comm, read_graph(settings.input), None
+    comm, graph, assignment = job.comm, select(read_graph(settings.input), description.contents), None
     job.agree({"the content of the metadata": graph.digest})
-    nodes, edges = stored.read_books(settings.out, config, graph)
+    stored.check_description(settings.out, description, graph)
     if settings.assignment is not None:
         assignment = open_folder(comm, settings.assignment, graph.nodes, comm.size)
-        if assignment.parts != config["num_parts"]:
+        if assignment.parts != description.parts:
             raise VerificationError(
-                f"{settings.out} has {config['num_parts']} parts, but {settings.assignment} has {assignment.parts}."
+                f"{settings.out} has {description.parts} parts, but {settings.assignment} has {assignment.parts}."
             )
     inputs = survey_inputs(comm, graph, parts=1, ranks=comm.size)
-    return Subject(
-        inputs, assignment, nodes, edges, [stored.open_part(settings.out, part, edges) for part in own_parts]
-    )
+    parts = [StoredPart(settings.out, description, part) for part in holders.parts_of(comm.rank)]
+    return Subject(inputs, assignment, description, holders, parts)

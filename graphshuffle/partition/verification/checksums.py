@@ -3,9 +3,10 @@
 from typing import Any
 
 from graphshuffle.errors import VerificationError
+from graphshuffle.formats import files
+from graphshuffle.formats.manifest import read_manifest
 from graphshuffle.io import regions, storage
-from graphshuffle.partition.output import documents, files
-from graphshuffle.partition.verification.stored import part_file
+from graphshuffle.io.layout import stored_size
 from graphshuffle.runtime.job import Job
 from graphshuffle.runtime.pump import for_each
 
@@ -14,19 +15,27 @@ _THREADS = 4
 
 def check_files(job: Job, out: str, parts: int, own_parts: list[int]) -> int:
     """Returns the size of all parts."""
-    manifest, path = documents.read_manifest(out), storage.join(out, files.MANIFEST)
+    manifest, path = read_manifest(out), storage.join(out, files.MANIFEST)
     try:
         expected = [(storage.join(out, files.METADATA), _entry(manifest["metadata"]))]
-        listed = [{name: _entry(part["files"][name]) for name in files.PART_FILES} for part in manifest["parts"]]
-    except (KeyError, TypeError, ValueError):
+        listed = [_part_files(part["files"]) for part in manifest["parts"]]
+    except (KeyError, TypeError, ValueError, AttributeError):
         raise VerificationError(f"{path}: the list of files is damaged.") from None
     if len(listed) != parts:
         raise VerificationError(f"{path}: lists {len(listed)} parts, but {files.METADATA} has {parts}.")
     size_bytes = sum(size for part in listed for size, _ in part.values())
     with job.monitor.stage("check files", size_bytes, "bytes"):
-        expected += [(part_file(out, part, name), entry) for part in own_parts for name, entry in listed[part].items()]
+        for part in own_parts:
+            folder = storage.join(out, files.part_folder(part))
+            expected += [(storage.join(folder, name), entry) for name, entry in listed[part].items()]
         for_each(job.comm, expected, lambda file: _check_file(job, file[0], *file[1]), _THREADS)
     return size_bytes
+
+
+def _part_files(listed: dict[str, Any]) -> dict[str, tuple[int, int]]:
+    if not listed or not all(map(files.is_part_file, listed)):
+        raise ValueError
+    return {name: _entry(entry) for name, entry in listed.items()}
 
 
 def _entry(listed: dict[str, Any]) -> tuple[int, int]:
@@ -34,11 +43,8 @@ def _entry(listed: dict[str, Any]) -> tuple[int, int]:
 
 
 def _check_file(job: Job, path: str, size_bytes: int, crc32: int) -> None:
-    found = storage.status(path)
-    if not found or found.size_bytes != size_bytes:
-        raise VerificationError(
-            f"{path}: has {found.size_bytes if found else 0} bytes, but was written with {size_bytes}."
-        )
+    if (found_bytes := stored_size(path)) != size_bytes:
+        raise VerificationError(f"{path}: has {found_bytes} bytes, but was written with {size_bytes}.")
     if (actual := regions.read_crc32(path, 0, size_bytes)) != crc32:
         raise VerificationError(
             f"{path}: has changed since it was written. Its CRC-32 is {actual:08x}, not {crc32:08x}."

@@ -7,13 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphshuffle.errors import VerificationError
-from graphshuffle.io.dgl_layout import GRAPH_FORMAT_BITS
+from graphshuffle.formats.description import Description
+from graphshuffle.formats.part import StoredPart
 from graphshuffle.partition.assignment.source import Assignment
 from graphshuffle.partition.inputs import Features, Inputs
+from graphshuffle.partition.ownership import Ownership
+from graphshuffle.partition.routed import Post
+from graphshuffle.partition.rows import table_rows
 from graphshuffle.partition.verification import structure
+from graphshuffle.partition.verification.attributes import check_attributes
 from graphshuffle.partition.verification.digests import Comparer, Difference
-from graphshuffle.partition.verification.sides import ID_ROW_BYTES, InputSide, OutputSide
-from graphshuffle.partition.verification.stored import Book, StoredPart
+from graphshuffle.partition.verification.halos import compare_halo_edges
+from graphshuffle.partition.verification.input_side import InputSide
+from graphshuffle.partition.verification.output_side import OutputSide
+from graphshuffle.partition.verification.stored import Originals
 from graphshuffle.runtime import paged
 from graphshuffle.runtime.budget import SLOWEST, Pace
 from graphshuffle.runtime.job import Job
@@ -29,9 +36,17 @@ _BLOCKS_PER_THREAD = 5
 class Subject:
     inputs: Inputs
     assignment: Assignment | None
-    nodes: Book
-    edges: Book
+    description: Description
+    holders: Ownership
     parts: Sequence[StoredPart]  # This rank's.
+
+    @property
+    def nodes(self) -> Originals:
+        return Originals("node", self.inputs.graph.nodes)
+
+    @property
+    def edges(self) -> Originals:
+        return Originals("edge", self.inputs.graph.edges)
 
 
 def check_content(job: Job, subject: Subject, scratch: Scratch) -> None:
@@ -41,20 +56,22 @@ def check_content(job: Job, subject: Subject, scratch: Scratch) -> None:
         for_each(job.comm, subject.parts, checker.check_structure, checker.pace.threads)
     with stage("compare nodes"):
         checker.compare_nodes()
-    formats = checker.formats()
-    with stage("compare edges", inputs.graph.edges.total * len(formats), "edges"):
-        checker.compare_edges(formats)
+    with stage("compare edges", inputs.graph.edges.total * len(subject.description.views), "edges"):
+        checker.compare_edges()
+    if subject.description.contents.has_halo_edges:
+        with stage("compare halos"):
+            checker.compare_halos()
     with stage("compare features", inputs.node_features.size_bytes + inputs.edge_features.size_bytes, "bytes"):
         checker.compare_features(inputs.node_features, subject.nodes)
         checker.compare_features(inputs.edge_features, subject.edges)
 
 
 def _choose_pace(job: Job, subject: Subject) -> tuple[Pace, int]:
-    """And the memory for each lookup table: one of all nodes, and two for each part being checked."""
+    """And the memory for each lookup table: one of all nodes, and four for each part being checked."""
     inputs, features = subject.inputs, (subject.inputs.node_features, subject.inputs.edge_features)
     reader = max(inputs.edge_lists.reader_bytes, *(each.deal.reader_bytes for each in features))
     widest = max(each.widest_row_bytes for each in features)
-    each_thread = reader + paged.WINDOW_BYTES + inputs.graph.nodes.total // 8
+    each_thread = reader + paged.WINDOW_BYTES + inputs.graph.nodes.total // 4
 
     def cost(pace: Pace) -> int:
         return pace.threads * (each_thread + _BLOCKS_PER_THREAD * max(pace.block_bytes, widest))
@@ -62,7 +79,7 @@ def _choose_pace(job: Job, subject: Subject) -> tuple[Pace, int]:
     budget = job.budget()
     budget.require(cost(SLOWEST), "verify this graph")
     pace = budget.pace(cost, _BLOCK_BYTES)
-    return pace, (budget.working_bytes - cost(pace)) // (1 + 2 * pace.threads)
+    return pace, (budget.working_bytes - cost(pace)) // (1 + 4 * pace.threads)
 
 
 class _Checker:
@@ -73,69 +90,80 @@ class _Checker:
         self._input = InputSide(job, self.pace, scratch)
         self._output = OutputSide(job, self.pace, scratch, subject.parts, table_bytes)
         self._comparer = Comparer(job, self.pace.threads)
+        self._rows = table_rows(subject.inputs, subject.description.contents)
 
     def check_structure(self, part: StoredPart) -> None:
-        subject = self._subject
-        structure.check_tensors(part, subject.nodes, subject.inputs.node_features.columns)
-        structure.check_tensors(part, subject.edges, subject.inputs.edge_features.columns)
-        structure.check_graph(part, subject.nodes, subject.edges, self.pace.rows(ID_ROW_BYTES))
-        self._job.monitor.advance(part.graph.rows("edge/_ID"))
-
-    def formats(self) -> list[str]:
-        own = {part.graph.path: structure.stored_formats(part.graph) for part in self._subject.parts}
-        (first, names), *others = (entry for theirs in self._job.comm.allgather_json(own) for entry in theirs.items())
-        for path, other in others:
-            if other != names:
-                raise VerificationError(f"{path}: stores {', '.join(other)}, but {first} stores {', '.join(names)}.")
-        return [name for name in GRAPH_FORMAT_BITS if name in names]
+        structure.check_tables(part, self._rows)
+        structure.check_graph(part.graph, self._output.block_rows)
+        check_attributes(part, self._output)
+        self._job.monitor.advance(part.graph.size.owned_edges)
 
     def compare_nodes(self) -> None:
-        book, assignment = self._subject.nodes, self._subject.assignment
+        originals, assignment = self._subject.nodes, self._subject.assignment
         expected = (
-            self._input.ids(assignment.deal, assignment.read) if assignment else self._input.all_nodes(book.items.total)
+            self._input.ids(assignment.deal, assignment.read)
+            if assignment
+            else self._input.all_nodes(originals.items.total)
         )
-        found = self._output.nodes(book, with_parts=assignment is not None)
-        if difference := self._comparer.first_difference(book.items.total, expected, found):
-            _require_one(difference, book)
+        found = self._output.nodes(originals, with_parts=assignment is not None)
+        if difference := self._comparer.first_difference(originals.items.total, expected, found):
+            _require_one(difference, originals)
             (wanted,), (got,) = difference.expected, difference.found
             raise VerificationError(
-                f"{got.place}: holds {book.name(difference.key)}, "
+                f"{got.place}: holds {originals.name(difference.key)}, "
                 f"but {wanted.place} gives it to part {wanted.values[0]}."
             )
 
-    def compare_edges(self, formats: Sequence[str]) -> None:
-        inputs, nodes, book = self._subject.inputs, self._subject.nodes, self._subject.edges
-        expected = self._input.edges(inputs.graph, inputs.edge_lists)
+    def compare_edges(self) -> None:
+        inputs, description, nodes, edges = (
+            self._subject.inputs,
+            self._subject.description,
+            self._subject.nodes,
+            self._subject.edges,
+        )
+        has_ids = description.contents.store_eids
+        expected = (self._input.edges if has_ids else self._input.incoming_edges)(inputs.graph, inputs.edge_lists)
         with contextlib.closing(self._output.node_table(nodes)) as table:
-            for name in formats:
-                found = self._output.edges(book, name, table, nodes.items.total)
-                if difference := self._comparer.first_difference(book.items.total, expected, found):
-                    _require_one(difference, book)
-                    (wanted,), (got,) = difference.expected, difference.found
-                    ours, theirs = (" to ".join(map(nodes.name, side.values.tolist())) for side in (got, wanted))
+            for view in description.views:
+                found = self._output.edges(edges, view, table)
+                if difference := self._comparer.first_difference(
+                    (edges if has_ids else nodes).items.total, expected, found
+                ):
                     raise VerificationError(
-                        f"{got.place}: {book.name(difference.key)} runs from {ours}, "
-                        f"but in {wanted.place} it runs from {theirs}."
+                        _edge_difference(difference, nodes, edges)
+                        if has_ids
+                        else f"The part of {nodes.name(difference.key)} does not hold the input's edges into it."
                     )
 
-    def compare_features(self, features: Features, book: Book) -> None:
-        for column, expected in self._input.features(features, book).items():
-            found = self._output.feature(book, column)
-            if difference := self._comparer.first_difference(book.items.total, expected, found):
+    def compare_halos(self) -> None:
+        post = Post(self._job.comm, self._subject.holders, self.pace, self._output.scratch.spill)
+        compare_halo_edges(self._subject.description, self._output, post, self._comparer)
+
+    def compare_features(self, features: Features, originals: Originals) -> None:
+        for column, expected in self._input.features(features, originals).items():
+            found = self._output.feature(originals, column)
+            if difference := self._comparer.first_difference(originals.items.total, expected, found):
                 (wanted,), (got,) = difference.expected, difference.found
                 at = (
                     int(np.flatnonzero(got.values.view(np.uint8) != wanted.values.view(np.uint8))[0])
                     // got.values.itemsize
                 )
                 raise VerificationError(
-                    f"{got.place}: in {column.spec.key!r}, value {at} of {book.name(difference.key)} "
+                    f"{got.place}: in {column.spec.key!r}, value {at} of {originals.name(difference.key)} "
                     f"is {got.values[at]!s}, but in {wanted.place} it is {wanted.values[at]!s}."
                 )
 
 
-def _require_one(difference: Difference, book: Book) -> None:
-    name, places = book.name(difference.key), [found.place for found in difference.found]
+def _edge_difference(difference: Difference, nodes: Originals, edges: Originals) -> str:
+    _require_one(difference, edges)
+    (wanted,), (got,) = difference.expected, difference.found
+    ours, theirs = (" to ".join(map(nodes.name, side.values.tolist())) for side in (got, wanted))
+    return f"{got.place}: {edges.name(difference.key)} runs from {ours}, but in {wanted.place} it runs from {theirs}."
+
+
+def _require_one(difference: Difference, originals: Originals) -> None:
+    name, places = originals.name(difference.key), [found.place for found in difference.found]
     if not places:
-        raise VerificationError(f"No part holds {name}: its original ID is in no orig_{book.kind[0]}ids.dgl.")
+        raise VerificationError(f"No part holds {name}: its original ID is in no part's orig_{originals.kind[0]}ids.")
     if len(places) > 1:
         raise VerificationError(f"{places[0]} and {places[1]} both hold {name}.")

@@ -1,0 +1,40 @@
+"""The names of everything that graphshuffle writes."""
+
+import re
+
+from graphshuffle.io.metadata import Kind
+
+METADATA = "metadata.json"
+MANIFEST = "manifest.json"
+WORK = ".graphshuffle"  # Holds all that is unfinished. Its name must not start with `part`.
+
+DGL_GRAPH = "graph.dgl"
+GRAPHBOLT_GRAPH = "fused_csc_sampling_graph.pt"
+# A table is tensors by name, with a row for each owned item of one type. These are the stems of its files.
+FEATURES: dict[Kind, str] = {"node": "node_feat", "edge": "edge_feat"}
+ORIGINAL_IDS: dict[Kind, str] = {"node": "orig_nids", "edge": "orig_eids"}
+
+_TABLES = "|".join([*FEATURES.values(), *ORIGINAL_IDS.values()])
+_PART_FILE = re.compile(
+    rf"{re.escape(DGL_GRAPH)}|{re.escape(GRAPHBOLT_GRAPH)}|({_TABLES})\.dgl"
+    rf"|({_TABLES}|csc_indptr|csc_indices|csc_eids)\.[0-9]+\.npy|(halo|halo_edges|node_ranges|edge_ranges)\.npy"
+)
+
+
+def part_folder(part: int) -> str:
+    return f"part{part}"
+
+
+def is_part_folder(name: str) -> bool:
+    return re.fullmatch(r"part(0|[1-9][0-9]*)", name) is not None
+
+
+def is_part_file(name: str) -> bool:
+    """In any format: DGL refuses a part that has two kinds of graph, so none may outlive its output."""
+    return _PART_FILE.fullmatch(name) is not None
+
+
+def is_output_file(path: str) -> bool:
+    """`path` starts at an output's root."""
+    folder, _, name = path.partition("/")
+    return path in (METADATA, MANIFEST) or (is_part_folder(folder) and is_part_file(name))

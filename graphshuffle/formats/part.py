@@ -1,0 +1,52 @@
+"""One stored part, whatever its format. A file is opened when it is first needed."""
+
+from collections.abc import Callable
+
+from graphshuffle.formats import files
+from graphshuffle.formats.description import Description
+from graphshuffle.formats.dgl import DglGraph
+from graphshuffle.formats.graph import StoredGraph
+from graphshuffle.formats.graphbolt import GraphBoltGraph
+from graphshuffle.formats.npy import ArraysGraph
+from graphshuffle.formats.tables import open_table
+from graphshuffle.io import storage
+from graphshuffle.io.layout import StoredTensors, damaged
+from graphshuffle.io.metadata import Kind
+
+_GRAPHS: dict[str, Callable[[Description, int, str], StoredGraph]] = {
+    "dgl": DglGraph,
+    "graphbolt": GraphBoltGraph,
+    "arrays": ArraysGraph,
+}
+
+
+class StoredPart:
+    def __init__(self, out: str, description: Description, number: int) -> None:
+        self.description, self.number = description, number
+        self.folder = storage.join(out, files.part_folder(number))
+        self._graph: StoredGraph | None = None
+        self._tables: dict[str, StoredTensors] = {}
+
+    @property
+    def graph(self) -> StoredGraph:
+        if self._graph is None:
+            self._graph = _GRAPHS[self.description.contents.format](self.description, self.number, self.folder)
+        return self._graph
+
+    def features(self, kind: Kind) -> StoredTensors:
+        return self._table(kind, files.FEATURES[kind], self.description.features[kind])
+
+    def original_ids(self, kind: Kind) -> StoredTensors:
+        return self._table(kind, files.ORIGINAL_IDS[kind], self.description.books[kind].types)
+
+    def _table(self, kind: Kind, table: str, keys: tuple[str, ...]) -> StoredTensors:
+        if table not in self._tables:
+            tensors, book = (
+                open_table(self.description.contents.format, self.folder, table, keys),
+                self.description.books[kind],
+            )
+            for key, stored in tensors.items():
+                if stored.rows != (owned := book.counts[self.number, book.type_id(key.partition("/")[0])]):
+                    raise damaged(stored.path, f"{key!r} has the shape {stored.tensor.shape}; expected {owned} rows")
+            self._tables[table] = tensors
+        return self._tables[table]

@@ -1,0 +1,92 @@
+"""The rows that are compared, as the input has them. Keys are indices of original nodes or edges."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from graphshuffle.arrays import Array, prefix_sums, spans
+from graphshuffle.io.columns import Column
+from graphshuffle.io.metadata import ChunkedGraph
+from graphshuffle.partition.inputs import Features, read_edges
+from graphshuffle.partition.survey import Deal
+from graphshuffle.partition.verification.digests import Rows, Side
+from graphshuffle.partition.verification.stored import Originals
+from graphshuffle.runtime import pump
+from graphshuffle.runtime.budget import Pace
+from graphshuffle.runtime.job import Job
+from graphshuffle.runtime.scratch import Scratch
+
+ID_ROW_BYTES = 64  # A row of IDs, with the arrays that are made from it.
+
+
+@dataclass(frozen=True)
+class InputSide:
+    job: Job
+    pace: Pace
+    scratch: Scratch
+
+    def all_nodes(self, count: int) -> Side:
+        def rows() -> Iterator[Rows]:
+            for start, stop in list(spans(0, count, self.pace.rows(ID_ROW_BYTES)))[
+                self.job.comm.rank :: self.job.comm.size
+            ]:
+                yield Rows(np.arange(start, stop), np.empty((stop - start, 0), np.int64), "")
+
+        return [rows]
+
+    def ids(self, deal: Deal, read: Callable[[int, int, str], Iterable[Array]]) -> Side:
+        """Rows of IDs, keyed across all types. Text is read once first, to learn where each piece starts."""
+        comm, block_rows = self.job.comm, self.pace.rows(ID_ROW_BYTES)
+        counts, mine = np.zeros(len(deal.pieces), np.int64), deal.mine(comm.rank)
+
+        def count(index: int) -> None:
+            counts[index] = deal.pieces[index].cut.rows or sum(map(len, read(index, block_rows, self.scratch.folder)))
+
+        pump.for_each(comm, mine, count, self.pace.threads)
+        deal.check_row_counts(counts := comm.total(counts))
+        starts = prefix_sums(counts).tolist()
+
+        def rows(index: int) -> Iterator[Rows]:
+            return _keyed(read(index, block_rows, self.scratch.folder), starts[index], deal.pieces[index].chunk.path)
+
+        return [partial(rows, index) for index in mine]
+
+    def edges(self, graph: ChunkedGraph, deal: Deal) -> Side:
+        return self.ids(
+            deal, lambda index, block_rows, folder: read_edges(graph, deal.pieces[index], block_rows, folder)
+        )
+
+    def incoming_edges(self, graph: ChunkedGraph, deal: Deal) -> Side:
+        """For parts without edge IDs: each edge's source and type, keyed by its destination."""
+        type_ends = prefix_sums(graph.edges.counts)[1:]
+
+        def rows(edges: Callable[[], Iterable[Rows]]) -> Iterator[Rows]:
+            for indices, ends, place in edges():
+                yield Rows(
+                    ends[:, 1].copy(), np.stack([ends[:, 0], type_ends.searchsorted(indices, "right")], 1), place
+                )
+
+        return [partial(rows, task) for task in self.edges(graph, deal)]
+
+    def features(self, features: Features, originals: Originals) -> dict[Column, Side]:
+        type_starts, sides = (
+            prefix_sums(originals.items.counts).tolist(),
+            {column: list[Callable[[], Iterable[Rows]]]() for column in features.columns},
+        )
+
+        def rows(index: int) -> Iterator[Rows]:
+            piece = features.deal.pieces[index]
+            blocks = piece.read_rows(self.pace.rows(piece.column.working_row_bytes + ID_ROW_BYTES), self.scratch.folder)
+            return _keyed(blocks, type_starts[piece.column.spec.type_id] + features.first_rows[index], piece.chunk.path)
+
+        for index in features.deal.mine(self.job.comm.rank):
+            sides[features.deal.pieces[index].column].append(partial(rows, index))
+        return dict(sides)
+
+
+def _keyed(blocks: Iterable[Array], first: int, place: str) -> Iterator[Rows]:
+    for block in blocks:
+        yield Rows(np.arange(first, first + len(block)), block, place)
+        first += len(block)

@@ -1,0 +1,99 @@
+"""A part as DGL and PyG hold graphs: type by type, with each type's nodes numbered from 0."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphshuffle.arrays import Array
+from graphshuffle.errors import InputError
+from graphshuffle.formats.description import Description
+from graphshuffle.io.metadata import Kind
+from graphshuffle.reader.gathering import Gatherer
+from graphshuffle.reader.items import Items, as_tensor
+
+Columns = dict[str, Array]
+_IDS = "_ID"  # Typed IDs, under DGL's name for them.
+_PYG_IDS: dict[Kind, str] = {"node": "n_id", "edge": "e_id"}
+
+
+@dataclass(frozen=True)
+class TypedGraph:
+    is_homogeneous: bool
+    nodes: dict[str, Columns]
+    edges: dict[tuple[str, ...], Columns]
+    endpoints: dict[tuple[str, ...], Array]  # As two rows.
+
+
+def split_by_type(
+    description: Description, nodes: Items, edges: Items, coo: tuple[Array, Array], gatherer: Gatherer, halo: bool
+) -> TypedGraph:
+    def columns(kind: Kind, items: Items, name: str, members: Array) -> Columns:
+        found = {f"inner_{kind}": members < items.owned}
+        if kind == "node" or description.contents.store_eids:
+            found[_IDS] = description.books[kind].to_typed(items.ids[members])
+            found = _features(items, name, members, found[_IDS], gatherer) | found
+        return found
+
+    graph = TypedGraph(description.is_homogeneous, {}, {}, {})
+    renumbered = np.empty(len(nodes), np.int64)
+    for type_id, name in enumerate(description.books["node"].types):
+        members = np.flatnonzero(nodes.types[: len(nodes) if halo else nodes.owned] == type_id)
+        renumbered[members], graph.nodes[name] = np.arange(len(members)), columns("node", nodes, name, members)
+    kept = np.arange(len(edges)) if halo else np.flatnonzero(np.maximum(*coo) < nodes.owned)
+    kept = kept[np.argsort(edges.types[kept], kind="stable")]
+    bounds = edges.types[kept].searchsorted(np.arange(len(description.books["edge"].types) + 1))
+    for type_id, name in enumerate(description.books["edge"].types):
+        members, key = kept[bounds[type_id] : bounds[type_id + 1]], tuple(name.split(":"))
+        graph.endpoints[key] = np.stack([renumbered[ends[members]] for ends in coo])
+        graph.edges[key] = columns("edge", edges, name, members)
+    return graph
+
+
+def _features(items: Items, type_name: str, members: Array, typed_ids: Array, gatherer: Gatherer) -> Columns:
+    owned, features = int(members.searchsorted(items.owned)), {}
+    for key in items.features:
+        if key.partition("/")[0] == type_name:
+            values = items.features[key][members[:owned] - items.rows(type_name).start]
+            if owned < len(members):
+                values = np.concatenate([values, gatherer.rows(key, typed_ids[owned:])])
+            features[key.partition("/")[2]] = values
+    return features
+
+
+def feature_tensor(name: str, values: Array) -> Any:
+    """DGL's files have no bool. A mask of bytes would index rows 0 and 1 instead of choosing rows."""
+    return as_tensor(values.astype(bool) if name.endswith("mask") and values.dtype == np.uint8 else values)
+
+
+def to_dgl(graph: TypedGraph) -> Any:
+    import dgl
+
+    counts = {name: len(columns[_IDS]) for name, columns in graph.nodes.items()}
+    if not graph.endpoints:
+        raise InputError("DGL cannot hold a graph without an edge type. Use to_pyg(), or the part's arrays.")
+    converted = dgl.heterograph({key: tuple(as_tensor(ends)) for key, ends in graph.endpoints.items()}, counts)
+    for view, typed in ((converted.nodes, graph.nodes), (converted.edges, graph.edges)):
+        for key, columns in typed.items():
+            view[key].data.update({name: feature_tensor(name, values) for name, values in columns.items()})
+    return converted
+
+
+def to_pyg(graph: TypedGraph) -> Any:
+    from torch_geometric.data import Data, HeteroData
+
+    data = Data() if graph.is_homogeneous else HeteroData()
+
+    def fill(kind: Kind, key: object, columns: Columns, structure: dict[str, Any]) -> None:
+        store = data if graph.is_homogeneous else data[key]
+        for name, values in columns.items():
+            name = _PYG_IDS[kind] if name == _IDS else name
+            # `Data` has one set of names for nodes and edges.
+            store[f"edge_{name}" if name in store and kind == "edge" else name] = feature_tensor(name, values)
+        store.update(structure)
+
+    for name, columns in graph.nodes.items():
+        fill("node", name, columns, {"num_nodes": len(columns[_IDS])})
+    for key, columns in graph.edges.items():
+        fill("edge", key, columns, {"edge_index": as_tensor(graph.endpoints[key])})
+    return data

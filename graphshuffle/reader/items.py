@@ -1,0 +1,117 @@
+"""The nodes or the edges of one part."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graphshuffle.arrays import Array
+from graphshuffle.errors import InputError
+from graphshuffle.formats.graphbolt import GraphBoltGraph
+from graphshuffle.formats.part import StoredPart
+from graphshuffle.io.dtypes import BFLOAT16, widen_bfloat16
+from graphshuffle.io.layout import StoredTensors
+from graphshuffle.io.metadata import Kind
+
+BLOCK_ROWS = 2**18
+
+
+def as_numbers(values: Array) -> Array:
+    """NumPy has no bfloat16, so such a feature is pairs of bytes. This makes it float32, and leaves others alone."""
+    return widen_bfloat16(values) if values.dtype == BFLOAT16 else values
+
+
+def as_tensor(values: Array) -> Any:
+    """A copy, since torch cannot hold read-only or unaligned memory."""
+    import torch
+
+    if values.dtype == BFLOAT16:
+        return torch.from_numpy(np.array(values.view(np.int16))).view(torch.bfloat16)
+    return torch.from_numpy(np.array(values))
+
+
+class _Table(Mapping[str, Array]):
+    def __init__(self, keys: Sequence[str], open_table: Callable[[], StoredTensors]) -> None:
+        self._keys, self._open = keys, open_table
+
+    def __getitem__(self, key: str) -> Array:
+        if key not in self._keys:
+            raise KeyError(f"{key} is not one of: {', '.join(self._keys[:20])}")
+        return self._open()[key].mapped()
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+class Items:
+    """Local IDs count the owned items first, type by type, and then the halo, all by ascending shuffle-global ID."""
+
+    def __init__(self, stored: StoredPart, kind: Kind) -> None:
+        self._stored, self._kind, self._book = stored, kind, stored.description.books[kind]
+        self._owned = self._book.part_range(stored.number)
+        self.owned = len(self._owned)
+
+    def __len__(self) -> int:
+        return self._stored.graph.size.nodes if self._kind == "node" else self._stored.graph.size.edges
+
+    @cached_property
+    def ids(self) -> Array:
+        """The shuffle-global ID of each local ID."""
+        self._require_ids()
+        graph, owned = self._stored.graph, np.arange(self._owned.start, self._owned.stop, dtype=np.int64)
+        if self._kind == "node":
+            return np.concatenate([owned, *graph.halo_ids(BLOCK_ROWS)])
+        stored = graph.edge_ids(BLOCK_ROWS) if len(self) > self.owned else ()
+        halo = [ids[(ids < self._owned.start) | (ids >= self._owned.stop)] for ids in stored]
+        return np.concatenate([owned, np.sort(np.concatenate([owned[:0], *halo]))])
+
+    @cached_property
+    def types(self) -> Array:
+        """The type ID of each local ID."""
+        owned = np.repeat(np.arange(len(self._book.types)), self._book.counts[self._stored.number])
+        if self._has_ids:
+            return np.concatenate([owned, self._book.type_of(self.ids[self.owned :])])
+        graph = self._stored.graph
+        assert isinstance(graph, GraphBoltGraph)
+        return np.concatenate([owned, graph.edge_types(self.owned, len(self))])
+
+    def rows(self, type: str) -> slice:
+        """The local IDs of the owned items of one type. Its features and original IDs have these rows."""
+        start, stop = self._book.ranges[self._stored.number, self._book.type_id(type)].tolist()
+        return slice(start - self._owned.start, stop - self._owned.start)
+
+    @property
+    def features(self) -> Mapping[str, Array]:
+        """Read-only maps of the files, by keys such as `paper/feat`."""
+        return _Table(self._stored.description.features[self._kind], lambda: self._checked(self._stored.features))
+
+    @property
+    def original_ids(self) -> Mapping[str, Array]:
+        """By type."""
+        return _Table(self._book.types, lambda: self._checked(self._stored.original_ids))
+
+    def tensor(self, key: str) -> Any:
+        """A feature as a torch tensor in memory."""
+        return as_tensor(self.features[key])
+
+    @property
+    def _has_ids(self) -> bool:
+        return self._kind == "node" or self._stored.description.contents.store_eids
+
+    def _checked(self, table: Callable[[Kind], StoredTensors]) -> StoredTensors:
+        self._require_ids()
+        return table(self._kind)
+
+    def _require_ids(self) -> None:
+        if not self._has_ids:
+            raise InputError(
+                f"{self._stored.folder} was written with --no-store-eids, so its edges cannot be matched with "
+                "their IDs or features. Run again without that flag."
+            )

@@ -1,0 +1,98 @@
+"""One part."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graphshuffle import extras
+from graphshuffle.arrays import Array, prefix_sums
+from graphshuffle.formats import npy
+from graphshuffle.formats.graphbolt import GraphBoltGraph
+from graphshuffle.formats.part import StoredPart
+from graphshuffle.reader import conversions
+from graphshuffle.reader.gathering import Gatherer
+from graphshuffle.reader.items import BLOCK_ROWS, Items
+
+
+class Part:
+    """It owns some nodes and all their incoming edges. Its halo is the other nodes and edges that it holds."""
+
+    def __init__(self, stored: StoredPart, gatherer: Gatherer) -> None:
+        self._stored, self._gatherer = stored, gatherer
+        self.number, self.nodes, self.edges = stored.number, Items(stored, "node"), Items(stored, "edge")
+
+    def __repr__(self) -> str:
+        return f"<part {self.number}: owns {self.nodes.owned} nodes and {self.edges.owned} edges>"
+
+    def coo(self) -> tuple[Array, Array]:
+        """The local source and destination of each local edge, as int64. The owned edges come first."""
+        return self._endpoints[0], self._endpoints[1]
+
+    def csc(self, edge_type: str) -> tuple[Array, Array, Array]:
+        """The owned edges of one type, grouped by the owned nodes of its destination type.
+
+        Returns the index pointer, the local sources, and each edge's row in its type's features.
+        """
+        description, graph = self._stored.description, self._stored.graph
+        type_id = description.books["edge"].type_id(edge_type)
+        if isinstance(graph, npy.ArraysGraph):
+            indptr, indices, eids = (graph.tensor(name).mapped() for name in npy.csc_files(type_id))
+            return indptr, indices, eids
+        sources, destinations = self._endpoints[:, self.edges.rows(edge_type)]
+        rows, order = npy.destinations_of(description, self.number, type_id), np.argsort(destinations, kind="stable")
+        return prefix_sums(np.bincount(destinations - rows.start, minlength=len(rows))), sources[order], order
+
+    def edge_blocks(self) -> Iterator[tuple[Array, Array]]:
+        """The local sources and destinations of the owned edges, in bounded memory and in no promised order."""
+        graph = self._stored.graph
+        for sources, destinations, _ in graph.edges(graph.views[0], BLOCK_ROWS):
+            if graph.size.edges == graph.size.owned_edges:
+                yield sources, destinations
+            elif (owned := destinations < self.nodes.owned).any():
+                yield sources[owned], destinations[owned]
+
+    def halo_blocks(self) -> Iterator[Array]:
+        """The shuffle-global IDs of the halo's nodes, ascending, in bounded memory."""
+        return self._stored.graph.halo_ids(BLOCK_ROWS)
+
+    def to_pyg(self, *, halo: bool = True) -> Any:
+        """A PyG `Data`, or `HeteroData` if there are several types.
+
+        The halo's features are read from the parts that own them. With `halo=False` it is left out, with its edges.
+        """
+        extras.require("pyg", "to_pyg()", "torch_geometric")
+        return conversions.to_pyg(self._typed(halo))
+
+    def to_dgl(self, *, halo: bool = True) -> Any:
+        """A `DGLGraph` with its types and features. `halo` is as for `to_pyg`."""
+        extras.require("dgl", "to_dgl()", "dgl")
+        return conversions.to_dgl(self._typed(halo))
+
+    def _typed(self, halo: bool) -> conversions.TypedGraph:
+        return conversions.split_by_type(
+            self._stored.description, self.nodes, self.edges, self.coo(), self._gatherer, halo
+        )
+
+    @cached_property
+    def _endpoints(self) -> Array:
+        graph = self._stored.graph
+        endpoints, local_ids = np.empty((2, graph.size.edges), np.int64), self._local_ids_by_position()
+        for sources, destinations, positions in graph.edges(graph.views[0], BLOCK_ROWS):
+            places = positions if local_ids is None else local_ids[positions]
+            endpoints[0, places], endpoints[1, places] = sources, destinations
+        return endpoints
+
+    def _local_ids_by_position(self) -> Array | None:
+        graph, owned = self._stored.graph, self.edges.owned
+        if not isinstance(graph, GraphBoltGraph) or not graph.size.edges:
+            return None
+        local_ids = np.arange(graph.size.edges)
+        if not graph.description.contents.store_eids:  # Only the grouping by type can be restored.
+            local_ids[np.argsort(graph.edge_types(0, owned), kind="stable")] = np.arange(owned)
+            return local_ids
+        ids = graph.tensors["edge._ID"].read()  # Owned nodes come first, and so do the owned edges.
+        local_ids[:owned] = ids[:owned] - graph.owned_edges.start
+        local_ids[owned + np.argsort(ids[owned:])] = np.arange(owned, graph.size.edges)
+        return local_ids

@@ -1,0 +1,92 @@
+"""PyG's `GraphStore` and `FeatureStore` over all parts. As PyG expects, a homogeneous graph's one type is None."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from torch_geometric.data import EdgeAttr, FeatureStore, GraphStore, TensorAttr
+
+from graphshuffle.errors import InputError
+from graphshuffle.formats.book import Book
+from graphshuffle.reader.conversions import feature_tensor
+from graphshuffle.reader.parts import Parts
+
+
+def _is_homogeneous(parts: Parts) -> bool:
+    return len(parts.nodes.types) == len(parts.edges.types) == 1
+
+
+def _count(book: Book, type_name: str) -> int:
+    return int(book.counts[:, book.type_id(type_name)].sum())
+
+
+def _refuse(*_: object) -> NoReturn:
+    raise InputError("A store over finished parts is read-only.")
+
+
+class PartsGraphStore(GraphStore):  # type: ignore[misc]
+    """Its layout is COO, in the order of typed edge IDs. PyG's `csc()` and `csr()` convert that."""
+
+    _put_edge_index = _remove_edge_index = _refuse
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self._parts = parts
+        self._names = {None if _is_homogeneous(parts) else tuple(name.split(":")): name for name in parts.edges.types}
+
+    def get_all_edge_attrs(self) -> list[Any]:
+        return [
+            EdgeAttr(key, "coo", size=tuple(_count(self._parts.nodes, end) for end in name.split(":")[::2]))
+            for key, name in self._names.items()
+        ]
+
+    def _get_edge_index(self, edge_attr: Any) -> tuple[torch.Tensor, torch.Tensor] | None:
+        name, book = self._names.get(edge_attr.edge_type), self._parts.nodes
+        if name is None or edge_attr.layout.value != "coo":
+            return None
+        by_part = [
+            [book.to_typed(part.nodes.ids)[ends[part.edges.rows(name)]] for ends in part.coo()] for part in self._parts
+        ]
+        sources, destinations = (torch.from_numpy(np.concatenate(ends)) for ends in zip(*by_part, strict=True))
+        return sources, destinations
+
+
+class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
+    """Only the rows asked for are read. A homogeneous graph's edge features are under their edge type."""
+
+    _put_tensor = _remove_tensor = _refuse
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.__dict__["_parts"] = parts
+        self.__dict__["_keys"] = {self._place(key): key for key in (*parts.node_features, *parts.edge_features)}
+
+    def get_all_tensor_attrs(self) -> list[Any]:
+        """The nodes' alone: PyG's loaders index every listed tensor by node."""
+        return [TensorAttr(*self._place(key)) for key in self._parts.node_features]
+
+    def _get_tensor(self, attr: Any) -> torch.Tensor | None:
+        if (key := self._keys.get((attr.group_name, attr.attr_name))) is None:
+            return None
+        index, count = attr.index, self._rows(key)
+        if index is None or isinstance(index, slice):
+            index = np.arange(*(index or slice(None)).indices(count))
+        index = np.asarray(index.cpu() if isinstance(index, torch.Tensor) else index)
+        rows = self._parts.gather(key, np.flatnonzero(index) if index.dtype == bool else index)
+        tensor: torch.Tensor = feature_tensor(attr.attr_name, rows)
+        return tensor
+
+    def _get_tensor_size(self, attr: Any) -> tuple[int, ...] | None:
+        if (key := self._keys.get((attr.group_name, attr.attr_name))) is None:
+            return None
+        if attr.is_set("index") and attr.index is not None:
+            return tuple(self.get_tensor(attr).shape)
+        return self._rows(key), *self._parts.gather(key, []).shape[1:]
+
+    def _place(self, key: str) -> tuple[str | tuple[str, ...] | None, str]:
+        owner, _, name = key.partition("/")
+        return tuple(owner.split(":")) if ":" in owner else None if _is_homogeneous(self._parts) else owner, name
+
+    def _rows(self, key: str) -> int:
+        owner = key.partition("/")[0]
+        return _count(self._parts.edges if ":" in owner else self._parts.nodes, owner)
