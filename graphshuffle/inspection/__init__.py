@@ -1,0 +1,1 @@
+"""Describes finished parts: their sizes, their balance, and the traffic between them."""

@@ -1,0 +1,71 @@
+"""Counts what the parts hold, one part and one block at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from graphshuffle.arrays import Array, prefix_sums, spans
+from graphshuffle.inspection.result import Traffic
+from graphshuffle.reader import Book, Part, Parts, as_numbers
+
+_MAX_CELLS = 1024  # On each side of the traffic matrices, which would take 69 GB at the most parts.
+_MAX_TABLE_NODES = 2**24
+_BLOCK_ROWS = 2**18
+
+
+class Tally:
+    """Holds the figures of the parts that were added so far."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self.halo_nodes, self.cut_edges = np.zeros((2, len(parts)), np.int64)
+        per_cell = math.ceil(len(parts) / _MAX_CELLS)
+        self._cell_starts = np.arange(0, len(parts), per_cell)
+        self.traffic = Traffic(per_cell, *np.zeros((2, len(self._cell_starts), len(self._cell_starts)), np.int64))
+
+    def add(self, part: Part) -> None:
+        halo = self._by_part(map(self._parts.nodes.part_of, part.halo_blocks()))
+        owner_of = _owner_finder(part, halo)
+        cut = self._by_part(owner_of(sources) for sources, _ in part.edge_blocks())
+        cut[part.number] = 0
+        self.halo_nodes[part.number], self.cut_edges[part.number] = halo.sum(), cut.sum()
+        column = part.number // self.traffic.parts_per_cell
+        self.traffic.halo_nodes[:, column] += np.add.reduceat(halo, self._cell_starts)
+        self.traffic.cut_edges[:, column] += np.add.reduceat(cut, self._cell_starts)
+
+    def _by_part(self, blocks: Iterator[Array]) -> Array:
+        counts = np.zeros(len(self._parts), np.int64)
+        for owners in blocks:
+            counts += np.bincount(owners, minlength=len(counts))
+        return counts
+
+
+def _owner_finder(part: Part, halo: Array) -> Callable[[Array], Array]:
+    """From local IDs to parts. The halo is ascending, so each owner's nodes are one run of it."""
+    owners = np.array([part.number, *range(len(halo))], np.uint16)
+    runs = np.array([part.nodes.owned, *halo.tolist()])
+    if runs.sum() <= _MAX_TABLE_NODES:  # Several times as fast as searching.
+        return np.repeat(owners, runs).take
+    ends = prefix_sums(runs)[1:]
+    return lambda local_ids: owners[np.searchsorted(ends, local_ids, side="right")]
+
+
+def count_masks(parts: Parts) -> dict[str, Array]:
+    features = [(parts.nodes, key) for key in parts.node_features] + [(parts.edges, key) for key in parts.edge_features]
+    return {key: counts for book, key in features if (counts := _count_mask(parts, book, key)) is not None}
+
+
+def _count_mask(parts: Parts, book: Book, key: str) -> Array | None:
+    """None if it is no mask. Booleans are stored as uint8, so without the name only the values tell."""
+    is_named, no_rows = key.lower().endswith("mask"), parts.gather(key, [])
+    if math.prod(no_rows.shape[1:]) != 1 or not (is_named or no_rows.dtype == np.uint8):
+        return None
+    starts = prefix_sums(book.counts[:, book.type_id(key.partition("/")[0])])
+    counts = np.zeros(len(parts), np.int64)
+    for start, stop in spans(0, int(starts[-1]), _BLOCK_ROWS):
+        values = as_numbers(parts.gather(key, np.arange(start, stop)))
+        if not is_named and values.max() > 1:
+            return None
+        counts += np.diff(np.flatnonzero(values).searchsorted(starts - start))
+    return counts
