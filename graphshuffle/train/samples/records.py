@@ -1,0 +1,71 @@
+"""Writes your own records as a database that `LMDBDataModule` reads."""
+
+import codecs
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from graphshuffle.errors import InputError
+from graphshuffle.io import text_lines
+from graphshuffle.runtime.resources import PathLike, location
+from graphshuffle.train.samples.layout import INFO, LENGTH, key_bytes
+from graphshuffle.train.samples.writing import Record, check_replaceable, local_folder, staged, write_database
+
+_MAX_KEY_BYTES = 511  # LMDB's limit.
+_NO_INFO = b"{}"
+
+
+def write_lmdb(records: Mapping[Any, Any] | PathLike, path: PathLike, *, overwrite: bool = False) -> None:
+    """`records` is a dictionary, or a JSON Lines file whose rows get the keys 0, 1, 2 and so on.
+
+    Bytes and text are stored as they are, and other values as JSON. `length` and `info` are added if they are missing.
+    """
+    target = local_folder(path)
+    check_replaceable(target, overwrite)
+    rows = _from_mapping(records) if isinstance(records, Mapping) else _from_lines(location(records))
+    with staged(target.parent, [target.name]) as work:
+        write_database(work / target.name, rows)
+
+
+def _from_mapping(records: Mapping[Any, Any]) -> Iterator[Record]:
+    keys = {str(key) for key in records}
+    if len(keys) < len(records):
+        raise InputError("Two keys are the same as text, as 1 and '1' are. Keep one.")
+    yield LENGTH, key_bytes(next(index for index in itertools.count() if str(index) not in keys))
+    yield INFO, _NO_INFO
+    for key, value in records.items():
+        if not 0 < len(key_bytes(key)) <= _MAX_KEY_BYTES:
+            raise InputError(f"The key {key!r} must be 1 to {_MAX_KEY_BYTES} bytes long.")
+        yield key, _value_bytes(key, value)
+
+
+def _value_bytes(key: object, value: Any) -> bytes:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    try:
+        return (value if isinstance(value, str) else json.dumps(value)).encode()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The value of {key!r} cannot be stored ({error}). Give bytes, text or JSON data.") from None
+
+
+def _from_lines(path: str) -> Iterator[Record]:
+    count = 0
+    for offset, block in text_lines.line_blocks(path, 0, text_lines.END):
+        for match in text_lines.LINE.finditer(block):
+            if line := match[0].removeprefix(codecs.BOM_UTF8).strip():
+                _check_json(line, path, offset + match.start())
+                yield count, line
+                count += 1
+    yield LENGTH, key_bytes(count)
+    yield INFO, _NO_INFO
+
+
+def _check_json(line: bytes, path: str, offset: int) -> None:
+    try:
+        json.loads(line.decode())
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path}, line {text_lines.line_number(path, offset)}: this is not JSON ({getattr(error, 'msg', error)}). "
+            "Put one whole value on each line, in UTF-8."
+        ) from None
