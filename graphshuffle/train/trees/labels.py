@@ -1,0 +1,79 @@
+"""What only the label owner knows: the labels, which nodes train and which are held out, and how well a model does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphshuffle.arrays import Array
+from graphshuffle.errors import InputError
+from graphshuffle.train.trees.settings import Settings
+from graphshuffle.train.trees.table import NodeTable
+
+_DRAWN_SHARES = {"train": 0.8, "val": 0.1, "test": 0.1}
+Scores = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Labels:
+    values: Array
+    nodes: dict[str, Array]  # Those of train, val and test that have any.
+    note: str  # How the nodes were divided, unless masks said it all.
+
+
+def read_labels(table: NodeTable, settings: Settings, training: bool) -> Labels:
+    """NaN marks a node without a label. Outside the masks, so does a negative class."""
+    values, where = table.single(settings.label), f"{table.parts.location}: {settings.label!r}"
+    masks = {name: table.single(f"{name}_mask") > 0 for name in _DRAWN_SHARES if f"{name}_mask" in table.names}
+    known, note = ~np.isnan(values), ""
+    spare = known & (values >= 0) if settings.loss == "logistic" else known.copy()
+    for mask in masks.values():
+        spare &= ~mask
+    if not masks:
+        masks, note = _drawn(spare, settings.seed), "There are no masks, so nodes are split 80/10/10 at random."
+    elif missing := [name for name in ("train", "test") if name not in masks]:
+        masks[missing[0]] = spare
+        note = f"There is no {missing[0]}_mask, so the labelled nodes outside the other masks stand in for it."
+    nodes = {name: np.flatnonzero(masks[name] & known) for name in _DRAWN_SHARES if name in masks}
+    _check_values(values, np.concatenate(list(nodes.values())), settings.loss, where)
+    if training and not len(nodes["train"]):
+        raise InputError(f"{where} has no value for any training node. Check it and train_mask.")
+    if training and settings.loss == "logistic" and not np.ptp(values[nodes["train"]]):
+        raise InputError(f"{where} is the same for all training nodes. Both 0 and 1 must occur.")
+    return Labels(values, {name: own for name, own in nodes.items() if len(own)}, note)
+
+
+def score(labels: Array, predictions: Array, loss: str) -> Scores:
+    """AUC is None where only one class occurs."""
+    from sklearn import metrics  # It takes a second to load, which the other parties are spared.
+
+    if loss != "logistic":
+        rmse = metrics.root_mean_squared_error(labels, predictions)
+        return {
+            "nodes": len(labels),
+            "rmse": float(rmse),
+            "mae": float(metrics.mean_absolute_error(labels, predictions)),
+        }
+    return {
+        "nodes": len(labels),
+        "auc": float(metrics.roc_auc_score(labels, predictions)) if np.ptp(labels) else None,
+        "accuracy": float(metrics.accuracy_score(labels, predictions > 0.5)),
+        "log_loss": float(metrics.log_loss(labels, predictions, labels=[0, 1])),
+    }
+
+
+def _drawn(labelled: Array, seed: int) -> dict[str, Array]:
+    places = np.full(len(labelled), np.inf)
+    places[labelled] = np.random.default_rng(seed).permutation(labelled.sum()) / max(1, labelled.sum())
+    which = np.searchsorted(np.cumsum(list(_DRAWN_SHARES.values())), places, side="right")
+    return {name: which == index for index, name in enumerate(_DRAWN_SHARES)}
+
+
+def _check_values(values: Array, nodes: Array, loss: str, where: str) -> None:
+    """The message reaches every party, so it names a node and not its label."""
+    if loss == "logistic" and len(wrong := nodes[~np.isin(values[nodes], (0, 1))]):
+        raise InputError(
+            f"{where} is neither 0 nor 1 at node {wrong[0]}. Classification is binary; "
+            "for regression, use --loss squared or --loss absolute."
+        )
+    if len(wrong := nodes[np.abs(values[nodes]) > np.finfo(np.float32).max]):
+        raise InputError(f"{where} is infinite or beyond float32 at node {wrong[0]}. Use NaN where there is no label.")

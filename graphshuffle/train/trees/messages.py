@@ -1,0 +1,190 @@
+"""All that parties say to each other while they train and predict, and how it travels as bytes.
+
+A row is a position among the training nodes, a node of the graph is its original ID, and a branch is the number of a
+node of the forest. Ciphertexts are rows of bytes.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from graphshuffle.arrays import Array, as_bytes
+
+LEADER = -1  # The address of the label owner as the one who asks. It also answers, as a party like any other.
+_ALIGNMENT = 8
+
+
+class Message:
+    """Its fields are arrays and plain numbers."""
+
+
+@dataclass(frozen=True)
+class Done(Message):
+    pass
+
+
+@dataclass(frozen=True)
+class Prepare(Message):
+    """Bin your columns. Answered by `Binned`."""
+
+    nodes: Array
+
+
+@dataclass(frozen=True)
+class Binned(Message):
+    sizes: Array  # Each column's number of bins.
+    bins: Array  # [row, column], after any noise. It has no rows in label scattering.
+
+
+@dataclass(frozen=True)
+class Keep(Message):
+    """Feature gathering: these branches are yours, and end their left side with these bins."""
+
+    branches: Array
+    columns: Array
+    bins: Array
+
+
+@dataclass(frozen=True)
+class Gradients(Message):
+    """Starts a tree."""
+
+    columns: Array
+    statistics: Array  # [row, 2]: gradient and Hessian in fixed point, both 0 for a row outside the sample.
+    rule: Array
+
+
+@dataclass(frozen=True)
+class Level(Message):
+    """The rows of the branches at one depth. Answered by `Scores`."""
+
+    first: int  # The branches are numbered from here.
+    rows: Array
+    starts: Array  # Where each branch's rows start, then where the last one's end.
+
+    def rows_of(self, index: int) -> Array:
+        return self.rows[self.starts[index] : self.starts[index + 1]]
+
+
+@dataclass(frozen=True)
+class Scores(Message):
+    scores: Array  # Of the party's best split of each branch.
+
+
+@dataclass(frozen=True)
+class Split(Message):
+    """Split the branches of the level that you won. Answered by `Sides`, for the level's rows."""
+
+    won: Array
+
+
+@dataclass(frozen=True)
+class Sides(Message):
+    right: Array
+
+
+@dataclass(frozen=True)
+class Key(Message):
+    numbers: Array  # The public key's modulus and base.
+
+
+@dataclass(frozen=True)
+class EncryptedGradients(Message):
+    """Starts a tree."""
+
+    columns: Array
+    rows: Array  # The sample.
+    ciphertexts: Array
+
+
+@dataclass(frozen=True)
+class EncryptedLevel(Level):
+    """Answered by `EncryptedSums`."""
+
+    wanted: Array  # The branches to sum. Their siblings follow by subtraction.
+
+
+@dataclass(frozen=True)
+class EncryptedSums(Message):
+    filled: Array  # [wanted branch, column, bin]: which sums are packed into the ciphertexts, in this order.
+    ciphertexts: Array
+
+
+@dataclass(frozen=True)
+class SplitAt(Split):
+    """As `Split`, where only the label owner could tell the best place."""
+
+    columns: Array
+    bins: Array
+
+
+@dataclass(frozen=True)
+class Route(Message):
+    """Which way does each node go at its branch? Answered by `Sides`."""
+
+    nodes: Array
+    branches: Array
+
+
+@dataclass(frozen=True)
+class Conditions(Message):
+    """Encrypted inference: your turns on the way to each group of leaves, and where the weights go next."""
+
+    turns: Array  # [group, depth]: twice the branch, plus 1 for its right side; or -1.
+    merged: Array  # The group that each becomes part of.
+    successor: int
+
+
+@dataclass(frozen=True)
+class Weights(Message):
+    """Encrypted leaf weights, by node and then by group."""
+
+    nodes: Array
+    span: int  # This many successive nodes share one set of ciphertexts.
+    ciphertexts: Array
+
+
+class Envelope(NamedTuple):
+    sender: int
+    recipient: int
+    message: Message
+
+
+def _kinds(parent: type[Message]) -> Iterator[type[Message]]:
+    for kind in parent.__subclasses__():
+        yield kind
+        yield from _kinds(kind)
+
+
+_KINDS = {kind.__name__: kind for kind in _kinds(Message)}
+
+
+def size_bytes(message: Message) -> int:
+    return sum(value.nbytes for value in vars(message).values() if isinstance(value, np.ndarray))
+
+
+def encode(envelopes: Sequence[Envelope]) -> tuple[Array, Array]:
+    """The arrays and then a JSON account of them; and where each of those ends."""
+    blocks, account = [], []
+    for sender, recipient, message in envelopes:
+        fields = dict(vars(message))
+        for name, value in vars(message).items():
+            if isinstance(value, np.ndarray):
+                blocks += [as_bytes(value), np.zeros(-value.nbytes % _ALIGNMENT, np.uint8)]
+                fields[name] = [value.dtype.str, value.shape]
+        account.append([sender, recipient, type(message).__name__, fields])
+    blocks.append(np.frombuffer(json.dumps(account).encode(), np.uint8))
+    return np.concatenate(blocks), np.cumsum([len(block) for block in blocks])
+
+
+def decode(body: Array, ends: Array) -> Iterator[Envelope]:
+    *blocks, account = np.split(body, ends[:-1])
+    arrays = iter(blocks[::2])
+    for sender, recipient, kind, fields in json.loads(account.tobytes()):
+        for name, value in fields.items():
+            if isinstance(value, list):
+                fields[name] = next(arrays).view(value[0]).reshape(value[1])
+        yield Envelope(sender, recipient, _KINDS[kind](**fields))
