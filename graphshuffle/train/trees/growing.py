@@ -41,7 +41,7 @@ def grow_forest(
 def _grow_tree(mode: Mode, root: int, rows: int, depth: int) -> tuple[Array, Array]:
     """The owner of each branch, breadth first; and each row's leaf. Rows outside the sample go down too."""
     level = Level(root, np.arange(rows, dtype=id_dtype(rows)), np.array([0, rows]))
-    branch_of_row, owners = np.full(rows, root), []
+    branch_of_row, owners = np.full(rows, root), list[Array]()
     while len(owners) < depth and len(level.rows):
         level_owners, right = mode.split(level)
         owners.append(level_owners)
