@@ -13,7 +13,7 @@ from graphshuffle.train.trees.network import Network
 from graphshuffle.train.trees.paillier import PrivateKey, from_array
 
 _BLOCK_ROUTES = 2**20
-_BLOCK_CIPHERTEXTS = 2**15
+_BLOCK_CIPHERTEXTS, _BLOCK_NODES = 2**15, 2**9  # Encrypted blocks take seconds, and bound the wait for a failure.
 Advance = Callable[[int], None]
 
 
@@ -56,7 +56,8 @@ def encrypted_margins(network: Network, forest: Forest, nodes: Array, advance: A
     weights, groups = np.rint(forest.weights[leaves] / unit).astype(np.int64), first.merged.max() + 1
     margins = np.empty(len(nodes))
     span = blind_inference.slots(key.public)
-    for start, stop in spans(0, len(nodes), span * max(1, _BLOCK_CIPHERTEXTS // (span * int(groups)))):
+    block = min(_BLOCK_NODES, _BLOCK_CIPHERTEXTS // int(groups), _BLOCK_ROUTES // len(weights))
+    for start, stop in spans(0, len(nodes), span * max(1, block // span)):
         sums = np.zeros((groups, stop - start), np.int64)
         np.add.at(sums, first.merged, (own.splits.allow(own.values, nodes[start:stop], first.turns) * weights).T)
         margins[start:stop] = forest.base + unit * _through_chain(network, key, chain[0], nodes[start:stop], sums)

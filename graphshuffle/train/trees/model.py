@@ -1,6 +1,7 @@
 """A model is in pieces: the label owner has the forest's shape and leaves, and each party its own thresholds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Splits:
 
     def go_right(self, values: Array, nodes: Array, branches: Array) -> Array:
         """`nodes` and `branches` are broadcast together."""
-        places = np.searchsorted(self.branches, branches)
+        places = self._places[branches]
         right: Array = values[nodes, self.columns[places]] >= self.thresholds[places]
         return right
 
@@ -41,3 +42,7 @@ class Splits:
             paths = np.flatnonzero(step >= 0)
             allowed[:, paths] &= self.go_right(values, nodes[:, None], step[paths] // 2) == step[paths] % 2
         return allowed
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.searchsorted(self.branches, np.arange(self.branches.max(initial=0) + 1))

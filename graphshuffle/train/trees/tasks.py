@@ -11,6 +11,7 @@ import numpy as np
 
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
+from graphshuffle.formats.files import METADATA
 from graphshuffle.runtime.job import Job
 from graphshuffle.train.trees import shares
 from graphshuffle.train.trees.federation import Federation, check_one_each, fingerprint, parties_here
@@ -98,6 +99,9 @@ def _paths_to_save(job: Job, order: Order, count: int) -> dict[int, str]:
     paths = {party: shares.share_path(order.model, party) for party in parties_here(job, count)}
     if len(set(map(os.path.realpath, order.model))) < len(order.model):
         raise InputError("--save names one folder twice. Give each party its own, or give --save once.")
+    if len(order.model) == 1 and os.path.exists(os.path.join(order.model[0], METADATA)):
+        # DistDGL would take the folders party0, party1 and so on for parts.
+        raise InputError(f"--save {order.model[0]} holds a graph. Choose a folder for the model alone.")
     for path in paths.values():
         check_writable(path, "--save")
         if os.path.exists(path) and not order.overwrite:

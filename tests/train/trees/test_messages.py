@@ -90,7 +90,7 @@ def test_no_plain_gradient_leaves_under_encryption(record, pooled, keys):
 
     # In the first tree there are only two gradients, one for each label. Their ciphertexts must all differ.
     ciphertexts = paillier.from_array(of_kind(between, messages.EncryptedGradients)[0].ciphertexts)
-    packing = blind_sums.Packing(keys[0].public, TRAIN.sum())
+    packing = blind_sums.Packing(keys[0].public, len(ciphertexts))
     assert len(np.unique(statistics[0], axis=0)) == 2
     assert len({ciphertext % keys[0].public.modulus for ciphertext in ciphertexts}) == TRAIN.sum()
     assert [next(packing.unpack(keys[0].decrypt(each))) for each in ciphertexts] == list(map(tuple, statistics[0]))

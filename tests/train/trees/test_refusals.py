@@ -70,6 +70,7 @@ def test_outputs(pooled, tmp_path):
     before = read_shares(tmp_path)
     for options, words in [
         ({"save": tmp_path}, "--overwrite"),
+        ({"save": pooled}, "holds a graph"),
         ({"save": [tmp_path / "a", tmp_path / "b", tmp_path / "a"]}, "one folder twice"),
         ({"metrics": tmp_path}, "not a plain file"),
         ({"metrics": tmp_path / "party0" / "model.json" / "m.json"}, "cannot write"),
