@@ -114,7 +114,7 @@ def test_the_manual_s_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     graphshuffle.save_graph(tuple(rng.integers(60, size=(2, 300))), "graph", num_nodes=60, node_data=features | masks)
     blocks = re.findall(r"```(sh|python)\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    assert len(blocks) > 3
+    assert {language for language, _ in blocks} == {"sh", "python"}
     for language, text in blocks:
         if language == "python":
             exec(text, {})
