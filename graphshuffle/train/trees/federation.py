@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-import graphshuffle
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
+from graphshuffle.reader.parts import open as open_parts
 from graphshuffle.runtime.job import Job, load_compiler
 from graphshuffle.train.trees import inference, roster
 from graphshuffle.train.trees.bins import MISSING
@@ -50,7 +50,7 @@ class Federation:
         self.labels: Labels | None = None
         check_one_each(outs, count, "OUT")
         with job.monitor.stage("load columns"):
-            opened = {party: graphshuffle.open(outs[party % len(outs)]) for party in parties_here(job, count)}
+            opened = {party: open_parts(outs[party % len(outs)]) for party in parties_here(job, count)}
             self.settings, holdings = roster.settle(job.comm, opened, settings, needs_labels=not saved)
             assert self.settings.type is not None and self.settings.label_owner is not None
             tables = {party: NodeTable(parts, self.settings.type) for party, parts in opened.items()}
