@@ -1,6 +1,6 @@
 """Compares `graphshuffle trees` with XGBoost on one thread, and measures what each protection costs.
 
-usage: python tools/benchmark_trees.py OUT {speed,noise,encryption} [--neighbors] [--repeats N] [--ranks N]
+usage: python tools/benchmark_trees.py OUT {speed,noise,encryption} [--neighbors] [--trees N] [--repeats N] [--ranks N]
 
 OUT holds the parts of a graph with ten columns in `feat`, binary labels and masks, such as tolokers. Training is timed
 from columns in memory to the last tree, with binning, on both sides. XGBoost gets the pooled columns.
@@ -24,7 +24,7 @@ from graphshuffle.train.trees import Settings, fit
 from graphshuffle.train.trees.neighbors import means_and_degrees
 from graphshuffle.train.trees.table import NodeTable
 
-TREES, DEPTH, ETA, DIMS = 50, 4, 0.2, (5, 10)
+DEPTH, ETA, DIMS = 4, 0.2, (5, 10)
 GROUPS: dict[str, list[dict[str, Any]]] = {
     "speed": [{"mode": "feature_gathering"}, {"mode": "label_scattering"}],
     "noise": [
@@ -58,12 +58,12 @@ def clocks() -> Array:
     return np.array([time.perf_counter(), time.process_time()])
 
 
-def run_xgboost(data: Mapping[str, Array]) -> Run:
+def run_xgboost(data: Mapping[str, Array], trees: int) -> Run:
     columns, labels, held_out = data["columns"], data["labels"], data["val"] | data["test"]
     options = {"objective": "binary:logistic", "tree_method": "hist", "max_depth": DEPTH, "eta": ETA, "nthread": 1}
     training, asked = (columns[data["train"]], labels[data["train"]]), columns[held_out]
     started = clocks()
-    booster = xgboost.train(options, xgboost.QuantileDMatrix(*training, nthread=1), TREES)
+    booster = xgboost.train(options, xgboost.QuantileDMatrix(*training, nthread=1), trees)
     trained = clocks()
     predictions = booster.inplace_predict(asked)
     spent = [*(trained - started), *(clocks() - trained)]
@@ -96,11 +96,13 @@ def main() -> None:
     parser.add_argument("out")
     parser.add_argument("group", choices=GROUPS)
     parser.add_argument("--neighbors", action="store_true")
+    parser.add_argument("--trees", type=int, default=50)
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--ranks", type=int, default=1)
     asked = parser.parse_args()
-    workload = partial(Settings, dims=DIMS, trees=TREES, depth=DEPTH, eta=ETA, neighbors=asked.neighbors)
-    cases: dict[str, Callable[[], Run]] = {"XGBoost": partial(run_xgboost, pooled(asked.out, asked.neighbors))}
+    workload = partial(Settings, dims=DIMS, trees=asked.trees, depth=DEPTH, eta=ETA, neighbors=asked.neighbors)
+    data = pooled(asked.out, asked.neighbors)
+    cases: dict[str, Callable[[], Run]] = {"XGBoost": partial(run_xgboost, data, asked.trees)}
     for changes in GROUPS[asked.group]:
         name = ", ".join(f"{key} {value}" for key, value in changes.items())
         cases[name] = partial(run_ours, asked.out, workload(**changes), asked.ranks)

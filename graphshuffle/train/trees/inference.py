@@ -7,7 +7,7 @@ import numpy as np
 
 from graphshuffle.arrays import Array, spans
 from graphshuffle.train.trees import blind_inference
-from graphshuffle.train.trees.messages import LEADER, Conditions, Done, Key, Route, Sides, Weights
+from graphshuffle.train.trees.messages import LEADER, Conditions, Key, Route, Sides, Weights
 from graphshuffle.train.trees.model import LEAF, Forest
 from graphshuffle.train.trees.network import Network
 from graphshuffle.train.trees.paillier import PrivateKey, from_array
@@ -20,7 +20,7 @@ Advance = Callable[[int], None]
 def share_key(network: Network, bits: int) -> PrivateKey:
     key = PrivateKey(bits)
     public = Key(key.public.to_array([key.public.modulus, key.public.base]))
-    network.ask(dict.fromkeys(network.others, public), Done)
+    network.tell(dict.fromkeys(network.others, public))
     return key
 
 
@@ -51,7 +51,7 @@ def encrypted_margins(network: Network, forest: Forest, nodes: Array, advance: A
     key, own, leaves = share_key(network, key_bits), network.parties[network.owner], forest.owners == LEAF
     conditions = _conditions(forest, [network.owner, *chain])
     first = conditions.pop(network.owner)
-    network.ask(conditions, Done)
+    network.tell(conditions)
     unit = 2.0 ** (math.frexp(np.abs(forest.weights).sum())[1] - blind_inference.WEIGHT_BITS)
     weights, groups = np.rint(forest.weights[leaves] / unit).astype(np.int64), first.merged.max() + 1
     margins = np.empty(len(nodes))

@@ -8,7 +8,7 @@ import numpy as np
 from graphshuffle.arrays import Array, prefix_sums
 from graphshuffle.train.trees import blind_sums, messages, search
 from graphshuffle.train.trees.inference import share_key
-from graphshuffle.train.trees.messages import Done, Gradients, Level
+from graphshuffle.train.trees.messages import Gradients, Level
 from graphshuffle.train.trees.model import LEAF
 from graphshuffle.train.trees.network import Network
 from graphshuffle.train.trees.settings import GATHERING, Settings
@@ -67,14 +67,14 @@ class Gathering(Mode):
         for party in range(self.network.count):
             own = (scores > 0) & (self._owners[columns] == party)
             places[party] = messages.Keep(branches[own], columns[own] - self._firsts[party], bins[own])
-        self.network.ask(places, Done)
+        self.network.tell(places)
 
 
 class Scattering(Mode):
     """Each party searches its own columns, and the winner of a branch says which rows go right."""
 
     def start_tree(self, columns: Sequence[Array], statistics: Array, rule: Array) -> None:
-        self.network.ask({party: Gradients(own, statistics, rule) for party, own in enumerate(columns)}, Done)
+        self.network.tell({party: Gradients(own, statistics, rule) for party, own in enumerate(columns)})
 
     def split(self, level: Level) -> tuple[Array, Array]:
         answers = self.network.ask(dict.fromkeys(range(self.network.count), level), messages.Scores)
@@ -115,10 +115,8 @@ class EncryptedScattering(Scattering):
             network.check()
             ciphertexts.append(self._key.encrypt(self._packing.pack(gradient, hessian)))
         content = self._key.public.to_array(ciphertexts)
-        network.ask(
-            {party: messages.EncryptedGradients(columns[party], rows, content) for party in network.others}, Done
-        )
-        network.ask({network.owner: Gradients(columns[network.owner], statistics, rule)}, Done)
+        network.tell({party: messages.EncryptedGradients(columns[party], rows, content) for party in network.others})
+        network.tell({network.owner: Gradients(columns[network.owner], statistics, rule)})
 
     def split(self, level: Level) -> tuple[Array, Array]:
         owner, sums = self.network.owner, self._sums(level)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from graphshuffle.runtime import communicator
-from graphshuffle.train.trees.messages import LEADER, Envelope, Message, decode, encode, size_bytes
+from graphshuffle.train.trees.messages import LEADER, Done, Envelope, Message, decode, encode, size_bytes
 from graphshuffle.train.trees.party import Party
 
 Answer = TypeVar("Answer", bound=Message)
@@ -20,12 +20,13 @@ class Network:
         self.others = [party for party in range(count) if party != owner]
         self.check = comm.alarm.check  # Raises once any rank has failed.
         self.sent_bytes = 0  # By this rank's parties, to other parties.
-        self._comm = comm
+        self._comm, self._unsent = comm, list[Envelope]()
 
     def lead(self, work: Callable[[], Outcome]) -> Outcome | None:
         """The label owner's rank does the work, while the others answer its questions."""
         if self.owner in self.parties:
             outcome = work()
+            self.ask({}, Done)
             self._comm.any(True)
             return outcome
         outbox: list[Envelope] = []
@@ -33,17 +34,20 @@ class Network:
             outbox = self._answers(inbox)
         return None
 
+    def tell(self, news: Mapping[int, Message]) -> None:
+        """It travels ahead of the next question, in the same round."""
+        self._unsent += [Envelope(LEADER, party, message) for party, message in news.items()]
+
     def ask(self, questions: Mapping[int, Message], kind: type[Answer]) -> dict[int, Answer]:
-        """Each question has one answer, from the party that was asked or from one that it passed the question to."""
-        answers: dict[int, Answer] = {}
-        outbox = [Envelope(LEADER, party, question) for party, question in questions.items()]
-        while len(answers) < len(questions):
-            inbox = self._carry(outbox) or []
-            for sender, recipient, message in inbox:
-                if recipient == LEADER:
-                    assert isinstance(message, kind)
-                    answers[sender] = message
-            outbox = self._answers(inbox)
+        """Each message has one answer, from the party that got it or from one that it was passed on to."""
+        self.tell(questions)
+        outbox, self._unsent = self._unsent, []
+        answers, awaited = dict[int, Answer](), len(outbox)
+        while awaited:
+            inbox = self._carry(outbox, alone=len(outbox) == awaited) or []
+            replies = [envelope for envelope in inbox if envelope.recipient == LEADER]
+            answers |= {sender: message for sender, _, message in replies if isinstance(message, kind)}
+            outbox, awaited = self._answers(inbox), awaited - len(replies)
         return dict(sorted(answers.items()))
 
     def _answers(self, inbox: list[Envelope]) -> list[Envelope]:
@@ -52,8 +56,11 @@ class Network:
     def _party(self, address: int) -> int:
         return self.owner if address == LEADER else address
 
-    def _carry(self, outbox: list[Envelope]) -> list[Envelope] | None:
-        """One round. Returns what came for this rank, or None once the label owner is done."""
+    def _carry(self, outbox: list[Envelope], alone: bool = False) -> list[Envelope] | None:
+        """One round. Returns what came for this rank, or None once the label owner is done.
+
+        If no other rank has anything to send (`alone`) or to receive, they are left waiting.
+        """
         by_rank: defaultdict[int, list[Envelope]] = defaultdict(list)
         for envelope in outbox:
             recipient = self._party(envelope.recipient)
@@ -61,6 +68,8 @@ class Network:
             if recipient != self._party(envelope.sender):
                 self.sent_bytes += size_bytes(envelope.message)
         inbox = by_rank.pop(self._comm.rank, [])
+        if alone and not by_rank:
+            return inbox
         outgoing = {rank: communicator.Message(*encode(envelopes)) for rank, envelopes in by_rank.items()}
         done = self._comm.exchange(outgoing, lambda _, got: inbox.extend(decode(*got)))
         return None if done else inbox

@@ -23,10 +23,10 @@ def record(monkeypatch, short_keys):
     """Trains, and returns the envelopes that passed between parties, and those within the label owner."""
     seen, carry = [], Network._carry
 
-    def recording(network, outbox):
+    def recording(network, outbox, alone):
         travelled = list(messages.decode(*messages.encode(outbox)))
         seen.extend(travelled)
-        return carry(network, travelled)
+        return carry(network, travelled, alone)
 
     def run(out, save=(), **settings):
         seen.clear()
