@@ -1,0 +1,109 @@
+"""Builds this rank's clients, from the built-in classes or a user's own."""
+
+import dataclasses
+from typing import Any
+
+import torch
+from torch import nn
+
+from graphshuffle.errors import InputError
+from graphshuffle.reader import Part, Parts
+from graphshuffle.runtime.job import Job
+from graphshuffle.train.checks import expect
+from graphshuffle.train.clients.client import Client
+from graphshuffle.train.clients.config import Config, read_config
+from graphshuffle.train.clients.trainer import SyncTrainer, Trainer
+from graphshuffle.train.data.datasets import TRAIN
+from graphshuffle.train.data.holdings import Holdings
+from graphshuffle.train.data.pieces import UNLABELLED
+from graphshuffle.train.models.network import Network, design_for
+from graphshuffle.train.post import RankMapping
+from graphshuffle.train.seeds import stream
+from graphshuffle.train.settings import Settings
+from graphshuffle.train.strategies.choices import Strategy
+
+
+class Workshop:
+    def __init__(self, job: Job, parts: Parts, settings: Settings) -> None:
+        self.job, self.comm, self.parts = job, job.comm, parts
+        self.mapping = RankMapping(len(parts), job.comm.size)
+        self.own = [parts[number] for number in self.mapping.parts_of(job.comm.rank)]
+        self._config = Config() if settings.config is None else read_config(settings.config)
+        self.settings = self._with_batch_size(settings)
+        self.holdings = None if self._config.dataset.maker else Holdings(job, parts, self.own, self.settings)
+
+    def clients(self, strategy: Strategy) -> list[Client]:
+        """All start from the same weights. Every rank must call it."""
+        config = self._config
+        if strategy.name != "sync":
+            return [self._client(part.number, self._dataset(part, strategy), strategy) for part in self.own]
+        if not self.holdings or config.model.maker or config.training.maker:
+            raise InputError(
+                f"{self.settings.config}: sync takes only the optimizer from a file, since its model and trainer "
+                "exchange the halo. Use --strategy gossip or a federated one with your own classes."
+            )
+        return [self._client(self.comm.rank, self.holdings.of_rank(), strategy)]
+
+    def model_name(self) -> str:
+        if maker := self._config.model.maker:
+            return maker.__name__
+        assert self.holdings
+        return design_for(self.holdings.schema, self.settings, "").kind
+
+    def _with_batch_size(self, settings: Settings) -> Settings:
+        """decentralizepy gives it to the trainer, but here it is the built-in dataset that makes the batches."""
+        training = self._config.training
+        if training.maker or self._config.dataset.maker or "batch_size" not in training.arguments:
+            return settings
+        size = training.arguments.pop("batch_size")
+        expect(isinstance(size, int) and size > 0, f"{training.place}: batch_size", size, "a count of 1 or more")
+        return dataclasses.replace(settings, batch_size=size)
+
+    def _dataset(self, part: Part, strategy: Strategy) -> Any:
+        if self.holdings:
+            return self.holdings.of_part(part.number, strategy.encoding)
+        torch.manual_seed(int(stream(self.settings.seed, "split", part.number).integers(2**63)))
+        dataset = self._config.dataset.build(object, part=part, rank=part.number)
+        return _having("get_trainset", dataset, self._config.dataset.place)
+
+    def _client(self, number: int, dataset: Any, strategy: Strategy) -> Client:
+        settings, config = self.settings, self._config
+        if self.holdings:
+            size = sum(int(member.masks[TRAIN].sum()) for member in dataset.members)
+        else:
+            size = sum(int((labels != UNLABELLED).sum()) for _, labels in dataset.get_trainset())
+        model = self._model(strategy).to(settings.device)
+        optimizer = _having("step", self._optimizer(model), config.optimizer.place)
+        offered = {"model": model, "optimizer": optimizer, "epochs_per_round": settings.local_epochs}
+        if strategy.name == "sync":
+            trainer = config.training.build(SyncTrainer, **offered, comm=self.comm)
+        else:
+            trainer = _having("train", config.training.build(Trainer, **offered), config.training.place)
+        return Client(number, dataset, model, optimizer, trainer, size, stream(settings.seed, "plug-ins", number))
+
+    def _model(self, strategy: Strategy) -> nn.Module:
+        torch.manual_seed(self.settings.seed)
+        schema, component = self.holdings.schema if self.holdings else None, self._config.model
+        if schema and not component.maker:
+            return Network(schema, design_for(schema, self.settings, strategy.encoding))
+        offered = {"features": schema.widths[0], "classes": schema.classes} if schema else {}
+        model = component.build(object, **offered)
+        if not isinstance(model, nn.Module) or not list(model.parameters()):
+            raise InputError(f"{component.place}: {type(model).__name__} is not a torch.nn.Module with parameters.")
+        return model
+
+    def _optimizer(self, model: nn.Module) -> Any:
+        of_graphs = self.holdings and self.holdings.schema.task == "graph"
+        rate = self.settings.learning_rate
+        offered = {"lr": (0.001 if of_graphs else 0.01) if rate is None else rate}
+        if not self._config.optimizer.maker and torch.__version__ >= "2.4" and self.settings.device == "cpu":
+            offered["fused"] = True
+        return self._config.optimizer.build(
+            torch.optim.Adam, model.parameters(), weight_decay=self.settings.weight_decay, **offered
+        )
+
+
+def _having(method: str, made: Any, place: str) -> Any:
+    if not callable(getattr(made, method, None)):
+        raise InputError(f"{place}: {type(made).__name__} has no method {method}().")
+    return made

@@ -1,0 +1,1 @@
+"""From the parts to the tensors that a model reads."""

@@ -1,0 +1,108 @@
+"""One rank's side of a training job: load, train each strategy, and report."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+import graphshuffle
+from graphshuffle.errors import InputError
+from graphshuffle.runtime import allocator, host
+from graphshuffle.runtime.job import Job
+from graphshuffle.train.clients.workshop import Workshop
+from graphshuffle.train.loop import run_rounds
+from graphshuffle.train.results import files
+from graphshuffle.train.results.outcomes import collect_outcomes, collect_weights, node_probabilities
+from graphshuffle.train.results.scores import score_splits
+from graphshuffle.train.results.summary import Trained, trained_from
+from graphshuffle.train.settings import LOCAL_PATHS, Settings
+from graphshuffle.train.strategies.choices import parse_strategy
+from graphshuffle.train.strategies.clustered import Clustered
+from graphshuffle.train.strategies.federated import Federated
+from graphshuffle.train.strategies.gossip import Gossip
+from graphshuffle.train.strategies.rule import Rule, Sync
+
+_RULES = {"sync": Sync, "local": Rule, "gossip": Gossip, "gcfl": Clustered, "gcfl+": Clustered}
+_OWN_TO_A_HOST = {"out", "device", "topology", *LOCAL_PATHS}
+
+
+def train_on_rank(job: Job, settings: Settings) -> list[Trained]:
+    allocator.finish_loading()
+    with _own_share_of_host(job, settings.device) as device:
+        with job.monitor.stage("load"):
+            rules = prepare(job, dataclasses.replace(settings, device=device))
+        results = []
+        while rules:  # Each is let go with its clients, before the next builds its own.
+            results.append(_train(rules.pop(0)))
+    if job.comm.rank == 0:
+        files.write_reports(settings, results)
+    return results
+
+
+def prepare(job: Job, settings: Settings) -> list[Rule]:
+    parts = graphshuffle.open(settings.out)
+    shared = {name: value for name, value in vars(settings).items() if name not in _OWN_TO_A_HOST}
+    given = {name: getattr(settings, name) is not None for name in ("config", "save")}
+    job.agree(shared | given | {"the nodes of each part": parts.nodes.counts.tolist()})
+    if job.comm.rank == 0:
+        files.check_targets(settings)
+    job.comm.barrier()  # Gossip makes its log folder next, perhaps inside the one that was just checked.
+    workshop = Workshop(job, parts, settings)
+    return [_RULES.get(each.name, Federated)(workshop, each) for each in map(parse_strategy, settings.strategy)]
+
+
+def _train(rule: Rule) -> Trained:
+    workshop, comm, name, started = rule.workshop, rule.comm, rule.strategy.text, time.perf_counter()
+    settings, schema = workshop.settings, workshop.holdings.schema if workshop.holdings else None
+    with workshop.job.monitor.stage(f"train {name}", settings.rounds, "rounds"):
+        clients = workshop.clients(rule.strategy)
+        if not comm.any(any(client.size for client in clients)):
+            raise InputError(f"{settings.out}: no part has anything to train on. Check the labels and the train mask.")
+        rule.start(clients)
+        history, best_round = run_rounds(rule)
+        outcomes = collect_outcomes(workshop, clients)
+        if settings.save is not None:
+            weights = collect_weights(workshop, clients, is_shared=isinstance(rule, Sync))
+            probabilities = node_probabilities(workshop, outcomes)
+            if comm.rank == 0:
+                files.save_model(settings, name, weights, probabilities)
+    facts = {
+        "strategy": name,
+        "task": schema and schema.task,
+        "node_type": schema and schema.target,
+        "model": workshop.model_name(),
+        "best_round": best_round,
+        "bytes_sent": history[-1]["bytes_sent"],
+        "seconds": time.perf_counter() - started,
+        "history": history,
+        "details": rule.details,
+    }
+    return trained_from(comm.allgather_json(facts | score_splits(outcomes) if comm.rank == 0 else None)[0])
+
+
+@contextmanager
+def _own_share_of_host(job: Job, device: str) -> Iterator[str]:
+    """Ranks on one host divide its cores and take its GPUs in turn. A caller gets torch's state back as it was."""
+    hosts = job.comm.allgather_json(host.identity())
+    threads = torch.get_num_threads()
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(threads, host.cores_per_rank(hosts.count(host.identity()))))
+    if device == "cuda" and torch.cuda.is_available():
+        device = f"cuda:{hosts[: job.comm.rank].count(host.identity()) % torch.cuda.device_count()}"
+    try:
+        _check_device(device)
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():  # type: ignore[no-untyped-call]
+            yield device
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _check_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].split(". ")[0]
+        raise InputError(f"--device {device} cannot be used here: {reason}. Try --device cpu.") from None

@@ -1,0 +1,91 @@
+"""The built-in network. Its children's names are the groups that strategies share."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import global_add_pool
+
+from graphshuffle.train.data import encodings
+from graphshuffle.train.data.graph import Graph, Noise
+from graphshuffle.train.data.schema import Schema
+from graphshuffle.train.models.layers import convolution
+from graphshuffle.train.settings import Settings
+
+
+@dataclass(frozen=True)
+class Design:
+    kind: str
+    layers: int
+    hidden: int
+    dropout: float
+    linear_head: bool  # Without one, the last convolution gives the classes.
+    encoding: str
+
+
+def design_for(schema: Schema, settings: Settings, encoding: str) -> Design:
+    of_graphs, is_typed = schema.task == "graph", len(schema.inputs) > 1 or schema.relations > 1
+    kind = settings.model or ("gin" if of_graphs else "rgcn" if is_typed else "gcn")
+    linear_head = settings.linear_head or of_graphs or kind == "gin" or bool(encoding)
+    layers = settings.layers or (3 if of_graphs else 2)
+    return Design(kind, layers, settings.hidden, settings.dropout, linear_head, encoding)
+
+
+class Network(nn.Module):
+    def __init__(self, schema: Schema, design: Design) -> None:
+        super().__init__()
+        self.design, hidden = design, design.hidden
+        is_encoded = len(schema.widths) > 1 or design.kind in ("gin", "rgcn")
+        self.encoder = nn.ModuleList(nn.Linear(width, hidden) for width in schema.widths if is_encoded)
+        self.structure = _Structure(design) if design.encoding else None
+        beside = hidden if self.structure else 0
+        widths = [hidden if is_encoded else schema.widths[0], *[hidden] * (design.layers - (not design.linear_head))]
+        self.convolutions = nn.ModuleList(
+            convolution(design.kind, width + beside, hidden, schema.relations) for width in widths[:-1]
+        )
+        self.merge = nn.Linear(2 * hidden, hidden) if self.structure else None
+        self.readout = nn.Linear(hidden, hidden) if schema.task == "graph" else None
+        self.classifier = (
+            nn.Linear(hidden, schema.classes)
+            if design.linear_head
+            else convolution(design.kind, widths[-1], schema.classes, schema.relations)
+        )
+
+    def forward(self, graph: Graph) -> Tensor:
+        rows, channel = self._encoded(graph), self.structure(graph) if self.structure else []
+        for depth, layer in enumerate(self.convolutions):
+            rows = torch.cat([rows, channel[depth]], dim=1) if channel else rows
+            rows = self._activated(layer(rows, graph), graph.node_noise)
+        if self.merge:
+            rows = self.merge(torch.cat([rows, channel[-1]], dim=1))
+        if self.readout:
+            pooled = global_add_pool(rows, graph.batch, graph.num_graphs)
+            rows = self._activated(self.readout(pooled), graph.graph_noise)
+        scores: Tensor = self.classifier(rows) if self.design.linear_head else self.classifier(rows, graph)
+        return scores
+
+    def _encoded(self, graph: Graph) -> Tensor:
+        by_type: list[Tensor] = [layer(rows) for layer, rows in zip(self.encoder, graph.features, strict=False)]
+        if len(by_type) > 1:
+            return torch.cat(by_type)[graph.place_by_type]
+        return by_type[0] if by_type else graph.x
+
+    def _activated(self, rows: Tensor, noise: Noise) -> Tensor:
+        rows = rows.relu_()
+        return noise.drop(rows, self.design.dropout) if self.training and self.design.dropout else rows
+
+
+class _Structure(nn.Module):
+    """FedStar's second channel, which never sees a feature."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.embedding = nn.Linear(encodings.WIDTH * len(design.encoding.split("_")), design.hidden)
+        self.layers = nn.ModuleList(convolution("gcn", design.hidden, design.hidden) for _ in range(design.layers))
+
+    def forward(self, graph: Graph) -> list[Tensor]:
+        """The rows before each layer, and after the last."""
+        channel = [self.embedding(graph.encodings)]
+        for layer in self.layers:
+            channel.append(layer(channel[-1], graph).tanh_())
+        return channel

@@ -1,0 +1,1 @@
+"""The rules by which clients mix their weights."""

@@ -1,0 +1,81 @@
+"""Decentralized training: after each round, a node averages its weights with its neighbours'."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from graphshuffle.train.clients.client import Client
+from graphshuffle.train.clients.trainer import Tally
+from graphshuffle.train.clients.workshop import Workshop
+from graphshuffle.train.data.pieces import owned_edges
+from graphshuffle.train.post import announce, deliver
+from graphshuffle.train.results.files import log_folder, prepare_folder
+from graphshuffle.train.strategies.choices import Strategy
+from graphshuffle.train.strategies.rule import Rule
+from graphshuffle.train.strategies.topology import metropolis_hastings, neighbours_in
+
+_GROUP = "everything"
+
+
+class Gossip(Rule):
+    def __init__(self, workshop: Workshop, strategy: Strategy) -> None:
+        super().__init__(workshop, strategy)
+        settings = workshop.settings
+        self._neighbours = neighbours_in(settings.topology, len(workshop.parts), settings.seed, self._cut_pairs)
+        workshop.job.agree({"the topology": self._neighbours})
+        self.details = {"neighbours": self._neighbours}
+        self._folder = prepare_folder(log_folder(settings, strategy.text))
+
+    def start(self, clients: Sequence[Client]) -> None:
+        super().start(clients)
+        self._logs = {client.number: _open_log(self._folder, client.number, self.strategy) for client in clients}
+        for client in clients:
+            node, rank = client.number, self.workshop.mapping.rank_of(client.number)
+            self._logs[node].info("node %d on rank %d, neighbours %s", node, rank, self._neighbours[node])
+            self._logs[node].debug("mixing weights %s", metropolis_hastings(self._neighbours, node))
+            if not client.size:
+                self._logs[node].warning("no training data: this node only mixes")
+
+    def mix(self, round_number: int) -> None:
+        own = {client.number: {"weights": client.read(_GROUP)} for client in self.clients}
+        letters = {(node, other): letter for node, letter in own.items() for other in self._neighbours[node]}
+        self.bytes_sent += sum(letter["weights"].nbytes for letter in letters.values())
+        arrived = deliver(self.comm, letters)
+        for client in self.clients:
+            # Adding differences leaves equal weights exactly as they are.
+            node, weights = client.number, own[client.number]["weights"]
+            shares, change = metropolis_hastings(self._neighbours, node), np.zeros_like(weights)
+            for other in self._neighbours[node]:
+                change += shares[other] * (arrived[other, node]["weights"] - weights)
+            client.write(_GROUP, weights + change)
+            if self.strategy.reset_optimizer:
+                client.optimizer.state.clear()
+
+    def observe(self, round_number: int, client: Client, loss: float | None, validation: Tally) -> None:
+        losses = "no training loss" if loss is None else f"training loss {loss:.4f}"
+        message = "round %d: %s, %d of %d right in validation"
+        self._logs[client.number].info(message, round_number, losses, validation.correct, validation.rows)
+
+    def _cut_pairs(self) -> list[tuple[int, int]]:
+        book = self.workshop.parts.nodes
+        own = {part.number: np.unique(book.part_of(owned_edges(part)[0])).tolist() for part in self.workshop.own}
+        return [(part, other) for part, others in announce(self.comm, own).items() for other in others]
+
+
+class _Appender(logging.FileHandler):
+    """Holds no file open, since a rank may have more nodes than it may have files."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with open(self.baseFilename, "a", encoding="utf-8") as file:
+            print(self.format(record), file=file)
+
+
+def _open_log(folder: Path, node: int, strategy: Strategy) -> logging.Logger:
+    """The logger stands outside the program's tree of loggers, and leaves that as it is."""
+    (path := folder / f"{node}.log").write_text("")
+    logger, handler = logging.Logger(f"node {node}", strategy.log_level.upper()), _Appender(path, delay=True)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(module)s %(levelname)s %(message)s"))
+    logger.addHandler(handler)
+    return logger
