@@ -47,7 +47,7 @@ class Client:
 
     def group(self, name: str) -> list[Tensor]:
         if name not in self._groups:
-            self._groups[name] = _group(self.model, name)
+            self._groups[name] = group_of(self.model, name)
         return self._groups[name]
 
     def read(self, group: str) -> Array:
@@ -61,7 +61,7 @@ class Client:
         return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
 
 
-def _group(model: nn.Module, name: str) -> list[Tensor]:
+def group_of(model: nn.Module, name: str) -> list[Tensor]:
     """Groups are whole child modules, so a weight is never chosen by a fragment of its name."""
     everything = _tensors(model)
     if name == "everything":

@@ -10,7 +10,7 @@ from graphshuffle.errors import InputError
 from graphshuffle.reader import Part, Parts
 from graphshuffle.runtime.job import Job
 from graphshuffle.train.checks import expect
-from graphshuffle.train.clients.client import Client
+from graphshuffle.train.clients.client import Client, group_of
 from graphshuffle.train.clients.config import Config, read_config
 from graphshuffle.train.clients.trainer import SyncTrainer, Trainer
 from graphshuffle.train.data.datasets import TRAIN
@@ -32,16 +32,21 @@ class Workshop:
         self.settings = self._with_batch_size(settings)
         self.holdings = None if self._config.dataset.maker else Holdings(job, parts, self.own, self.settings)
 
-    def clients(self, strategy: Strategy) -> list[Client]:
-        """All start from the same weights. Every rank must call it."""
-        config = self._config
-        if strategy.name != "sync":
-            return [self._client(part.number, self._dataset(part, strategy), strategy) for part in self.own]
-        if not self.holdings or config.model.maker or config.training.maker:
+    def check(self, strategy: Strategy) -> None:
+        """Refuse a strategy that does not fit the model."""
+        if strategy.name == "sync" and (self._config.model.maker or self._config.training.maker):
             raise InputError(
                 f"{self.settings.config}: sync takes only the optimizer from a file, since its model and trainer "
                 "exchange the halo. Use --strategy gossip or a federated one with your own classes."
             )
+        if strategy.share != "everything":
+            group_of(self._model(strategy), strategy.share)
+
+    def clients(self, strategy: Strategy) -> list[Client]:
+        """All start from the same weights. Every rank must call it."""
+        if strategy.name != "sync":
+            return [self._client(part.number, self._dataset(part, strategy), strategy) for part in self.own]
+        assert self.holdings
         return [self._client(self.comm.rank, self.holdings.of_rank(), strategy)]
 
     def model_name(self) -> str:

@@ -47,7 +47,8 @@ class Federated(Rule):
         return {"update": client.read(self.strategy.share) - self.origins[client.number]}
 
     def serve(self, round_number: int, reports: dict[int, Letter]) -> dict[int, Letter]:
-        return dict.fromkeys(self.sizes, {"update": self.mean_update(self.sizes, reports)})
+        reply = {"update": self.mean_update(self.sizes, reports)}
+        return dict.fromkeys(self.sizes, reply)
 
     def accept(self, client: Client, reply: Letter) -> None:
         self.origins[client.number] += reply["update"]

@@ -14,6 +14,7 @@ class Rule:
 
     def __init__(self, workshop: Workshop, strategy: Strategy) -> None:
         """Refuses what it can, before any strategy of the run has trained."""
+        workshop.check(strategy)
         self.workshop, self.comm, self.strategy = workshop, workshop.comm, strategy
         self.clients: Sequence[Client] = ()
         self.bytes_sent = 0  # By this rank's clients, as if each had a host of its own.
