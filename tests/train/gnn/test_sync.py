@@ -1,0 +1,94 @@
+"""Sync is training on the whole graph, and no strategy depends on the ranks."""
+
+import dataclasses
+import json
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch_geometric.nn import GCNConv, RGCNConv, SAGEConv
+
+import graphshuffle
+from graphshuffle.train import train
+from tests.support.running import command, free_port, public_data, shuffle
+from tests.train.gnn.making import QUICK, communities, losses, started_rule
+
+LAYERS = {"gcn": GCNConv, "sage": SAGEConv, "rgcn": lambda inputs, outputs: RGCNConv(inputs, outputs, 1)}
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+
+
+def whole_graph_losses(out, model, rounds):
+    """Plain PyG on the uncut graph, from the same first weights."""
+    edges, columns = communities()
+    edges, columns = torch.tensor(np.array(edges)), {name: torch.tensor(rows) for name, rows in columns.items()}
+    ours = started_rule(out, model=model).clients[0].model
+    encoder = ours.encoder[0] if model == "rgcn" else torch.nn.Identity()
+    first, last = LAYERS[model](8 if model == "rgcn" else 6, 8), LAYERS[model](8, 3)
+    first.load_state_dict(ours.convolutions[0].state_dict())
+    last.load_state_dict(ours.classifier.state_dict())
+    graph = (edges, torch.zeros_like(edges[0])) if model == "rgcn" else (edges,)
+    optimizer = torch.optim.Adam(torch.nn.ModuleList([encoder, first, last]).parameters(), 0.01, weight_decay=5e-4)
+
+    def loss(mask):
+        scores = last(first(encoder(columns["feat"]), *graph).relu(), *graph)
+        return torch.nn.functional.cross_entropy(scores[columns[mask]], columns["label"][columns[mask]])
+
+    history = []
+    for _ in range(rounds):
+        optimizer.zero_grad()
+        (training := loss("train_mask")).backward()
+        optimizer.step()
+        history.append([training.item(), loss("val_mask").item()])
+    return history
+
+
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("model", LAYERS)
+def test_sync_follows_the_whole_graph(four, model, ranks):
+    (result,) = train(four, model=model, dropout=0, hidden=8, rounds=30, ranks=ranks)
+    np.testing.assert_allclose(losses(vars(result)), whole_graph_losses(four, model, 30), rtol=1e-4)
+
+
+def test_sync_counts_the_halo_and_the_gradients(four):
+    halo = sum(len(part.nodes) - part.nodes.owned for part in graphshuffle.open(four))
+    parameters = 6 * 8 + 8 + 8 * 3 + 3
+    (result,) = train(four, **QUICK)
+    assert result.bytes_sent == QUICK["rounds"] * 4 * 2 * (halo * (8 + 3) + 4 * parameters)
+
+
+def test_the_relational_model_learns_through_nodes_without_features(typed):
+    (result,) = train(typed, hidden=16, rounds=40)
+    assert (result.model, result.node_type) == ("rgcn", "paper")
+    assert result.test.accuracy > 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("parts", "ranks"), [("ragged", 3), ("typed", "torchrun"), ("shapes", 4)])
+def test_ranks_change_nothing(parts, ranks, request, tmp_path):
+    """With dropout, sampling, several batches and splits. One of the four ranks has no part."""
+    out = request.getfixturevalue(parts)
+    strategies = "sync,gossip,fedprox:fraction=0.5,fedstar,gcfl+:warmup=2:seq_length=2:eps1=9:eps2=0"
+    options = {"strategy": strategies, "topology": "ring", "batch_size": 6} | QUICK
+    alone = train(out, **options, save="alone")
+    flags = [word for name, value in options.items() for word in ("--" + name.replace("_", "-"), value)]
+    words = ["train", out, *flags, "--metrics", "m.json", "--save", "together"]
+    if ranks == "torchrun":
+        ran = command(*words, program=[*TORCHRUN, "--master-port", str(free_port()), "-m", "graphshuffle"])
+    else:
+        ran = command(*words, "--ranks", ranks)
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stdout.count("accuracy on") == 1
+    together = json.loads((tmp_path / "m.json").read_text())["strategies"]
+    for result in map(dataclasses.asdict, alone):
+        theirs, folder = together[result["strategy"]], result["strategy"].replace(":", "_")
+        np.testing.assert_allclose(losses(theirs), losses(result), rtol=1e-4)
+        assert (theirs["bytes_sent"], theirs["test"]["by_part"]) == (result["bytes_sent"], result["test"]["by_part"])
+        saved = [np.load(tmp_path / name / folder / "probabilities.npy") for name in ("alone", "together")]
+        np.testing.assert_allclose(*saved, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_defaults_reach_the_published_accuracy_on_cora(tmp_path):
+    out = shuffle(public_data() / "chunked" / "cora", tmp_path / "out")
+    assert np.mean([train(out, seed=seed)[0].test.accuracy for seed in range(5)]) >= 0.80
