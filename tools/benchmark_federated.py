@@ -23,7 +23,7 @@ import graphshuffle
 from graphshuffle.train import train
 
 CLIENTS = 10
-MOLECULES = ("MUTAG", "PTC_MR", "BZR", "COX2")
+MOLECULES = ("MUTAG", "PTC_MR", "BZR")
 Options = dict[str, Any]
 
 

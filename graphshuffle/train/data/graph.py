@@ -1,10 +1,9 @@
 """What a model reads: one client's nodes, or a batch of small graphs."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +12,10 @@ from torch import Tensor
 
 from graphshuffle.arrays import Array
 from graphshuffle.train.data.halo import Halo
+from graphshuffle.train.data.sparse import SparseMatrix
 
 _LEVELS = 2**16
+_SPARSE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,39 +36,12 @@ class Noise:
         return rows * torch.from_numpy(kept).to(rows.device).view(rows.shape)
 
 
-class Adjacency:
-    """A weighted sum over each node's incoming edges. The transpose is kept, since torch would sort it every step."""
+class Relations(NamedTuple):
+    """A row for each relation and each node that it leads to, relation by relation."""
 
-    def __init__(self, graph: "Graph", edges: Array, weights: Array) -> None:
-        shape = graph.num_nodes, graph.num_nodes + (graph.halo.size if graph.halo else 0)
-        self._graph = graph
-        self._matrix = sparse.csr_array((weights.astype(np.float32), (edges[1], edges[0])), shape=shape)
-        self.forward = self._tensor(self._matrix)
-
-    @cached_property
-    def backward(self) -> Tensor:
-        return self._tensor(self._matrix.T.tocsr())
-
-    def gather(self, rows: Tensor) -> Tensor:
-        sums: Tensor = _Product.apply(self._graph.with_halo(rows), self)  # type: ignore[no-untyped-call]
-        return sums
-
-    def _tensor(self, matrix: Any) -> Tensor:
-        arrays = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse")  # That the layout is in beta.
-            return torch.sparse_csr_tensor(*arrays, size=matrix.shape, check_invariants=False).to(self._graph.x.device)
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, rows: Tensor, adjacency: Adjacency) -> Tensor:
-        context.adjacency = adjacency
-        return adjacency.forward @ rows
-
-    @staticmethod
-    def backward(context: Any, gradients: Tensor) -> tuple[Tensor, None]:
-        return context.adjacency.backward @ gradients, None
+    means: SparseMatrix
+    destinations: Tensor
+    counts: list[int]
 
 
 @dataclass(frozen=True)
@@ -112,19 +86,43 @@ class Graph:
         return self.halo.extend(rows) if self.halo else rows
 
     @cached_property
-    def sums(self) -> Adjacency:
-        return Adjacency(self, self.edges, np.ones(self.edges.shape[1]))
+    def compact_features(self) -> list[Tensor | SparseMatrix]:
+        """Features that are mostly zeros, as bags of words are, in a form that is far quicker to multiply."""
+        return [
+            SparseMatrix(sparse.csr_array(rows.numpy(force=True)), rows.device)
+            if self.batch is None and rows.count_nonzero() < _SPARSE_SHARE * rows.numel()
+            else rows
+            for rows in self.features
+        ]
 
     @cached_property
-    def means(self) -> Adjacency:
-        return Adjacency(self, self.edges, 1 / np.bincount(self.edges[1])[self.edges[1]])
+    def sums(self) -> SparseMatrix:
+        return self._adjacency(self.edges[0], self.edges[1], np.ones(self.edges.shape[1]), self.num_nodes)
 
     @cached_property
-    def normalized(self) -> Adjacency:
+    def means(self) -> SparseMatrix:
+        return self._averaging(self.edges[1], self.num_nodes)
+
+    @cached_property
+    def relations(self) -> Relations:
+        pairs, rows = np.unique(self.edges[2] * self.num_nodes + self.edges[1], return_inverse=True)
+        types, destinations = np.divmod(pairs, max(1, self.num_nodes))
+        means, counts = self._averaging(rows, len(pairs)), np.bincount(types, minlength=1).tolist()
+        return Relations(means, torch.from_numpy(destinations).to(self.x.device), counts)
+
+    @cached_property
+    def normalized(self) -> SparseMatrix:
         """GCN's weights, with one loop on every node. A halo node's degree is known only to its owner."""
         loops = np.tile(np.arange(self.num_nodes), (2, 1))
-        edges = np.hstack([self.edges[:2, self.edges[0] != self.edges[1]], loops])
-        scales = np.bincount(edges[1]) ** -0.5
+        sources, destinations = np.hstack([self.edges[:2, self.edges[0] != self.edges[1]], loops])
+        scales = np.bincount(destinations) ** -0.5
         if self.halo:
             scales = np.append(scales, self.halo.fetch(torch.from_numpy(scales)).numpy())
-        return Adjacency(self, edges, scales[edges[0]] * scales[edges[1]])
+        return self._adjacency(sources, destinations, scales[sources] * scales[destinations], self.num_nodes)
+
+    def _averaging(self, rows: Array, row_count: int) -> SparseMatrix:
+        return self._adjacency(self.edges[0], rows, 1 / np.bincount(rows)[rows], row_count)
+
+    def _adjacency(self, sources: Array, rows: Array, weights: Array, row_count: int) -> SparseMatrix:
+        shape = row_count, self.num_nodes + (self.halo.size if self.halo else 0)
+        return SparseMatrix(sparse.csr_array((weights, (rows, sources)), shape=shape), self.x.device)

@@ -2,46 +2,56 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GCNConv, GINConv, RGCNConv, SAGEConv
 
-from graphshuffle.train.data.graph import Adjacency, Graph
+from graphshuffle.train.data.graph import Graph
+from graphshuffle.train.data.sparse import SparseMatrix
 
 
-def _propagate(_layer: nn.Module, adjacency: Adjacency, x: Tensor | tuple[Tensor, Tensor], **_: Any) -> Tensor:
-    """The halo is fetched here, after GCN has narrowed the rows."""
-    return adjacency.gather(x if isinstance(x, Tensor) else x[0])
+class Linear(nn.Linear):
+    def forward(self, rows: Tensor | SparseMatrix) -> Tensor:
+        return super().forward(rows) if isinstance(rows, Tensor) else rows @ self.weight.T + self.bias
 
 
-class _GCN(GCNConv):  # type: ignore[misc]
-    propagate = _propagate
-
-    def forward(self, rows: Tensor, graph: Graph) -> Any:
-        return super().forward(rows, graph.normalized)
+def _propagate(_layer: nn.Module, edges: tuple[Graph, SparseMatrix], x: tuple[Tensor, Tensor], **_: Any) -> Tensor:
+    graph, adjacency = edges
+    return adjacency @ graph.with_halo(x[0])
 
 
 class _SAGE(SAGEConv):  # type: ignore[misc]
     propagate = _propagate
 
     def forward(self, rows: Tensor, graph: Graph) -> Any:
-        return super().forward(rows, graph.means)
+        return super().forward(rows, (graph, graph.means))
 
 
 class _GIN(GINConv):  # type: ignore[misc]
     propagate = _propagate
 
     def forward(self, rows: Tensor, graph: Graph) -> Any:
-        return super().forward(rows, graph.sums)
+        return super().forward(rows, (graph, graph.sums))
+
+
+class _GCN(GCNConv):  # type: ignore[misc]
+    def forward(self, rows: Tensor | SparseMatrix, graph: Graph) -> Any:
+        """The halo is fetched once the rows have been narrowed."""
+        return graph.normalized @ graph.with_halo(rows @ self.lin.weight.T) + self.bias
 
 
 class _RGCN(RGCNConv):  # type: ignore[misc]
     def forward(self, rows: Tensor, graph: Graph) -> Any:
-        return super().forward((graph.with_halo(rows), rows), graph.edge_index, graph.edge_type)
+        """A relation's weights meet only the nodes that it leads to, where PyG's would meet them all."""
+        means, destinations, counts = graph.relations
+        by_relation = (means @ graph.with_halo(rows)).split(counts)
+        messages = torch.cat([mean @ weight for mean, weight in zip(by_relation, self.weight, strict=False)])
+        return torch.addmm(self.bias, rows, self.root).index_add_(0, destinations, messages)
 
 
 def convolution(kind: str, inputs: int, outputs: int, relations: int = 1) -> nn.Module:
     makers = {
-        "gcn": lambda: _GCN(inputs, outputs, normalize=False),
+        "gcn": lambda: _GCN(inputs, outputs),
         "sage": lambda: _SAGE(inputs, outputs),
         "gin": lambda: _GIN(nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(True), nn.Linear(outputs, outputs))),
         "rgcn": lambda: _RGCN(inputs, outputs, max(1, relations)),

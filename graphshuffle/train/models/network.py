@@ -1,6 +1,7 @@
 """The built-in network. Its children's names are the groups that strategies share."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch_geometric.nn import global_add_pool
 from graphshuffle.train.data import encodings
 from graphshuffle.train.data.graph import Graph, Noise
 from graphshuffle.train.data.schema import Schema
-from graphshuffle.train.models.layers import convolution
+from graphshuffle.train.models.layers import Linear, convolution
 from graphshuffle.train.settings import Settings
 
 
@@ -36,7 +37,7 @@ class Network(nn.Module):
         super().__init__()
         self.design, hidden = design, design.hidden
         is_encoded = len(schema.widths) > 1 or design.kind in ("gin", "rgcn")
-        self.encoder = nn.ModuleList(nn.Linear(width, hidden) for width in schema.widths if is_encoded)
+        self.encoder = nn.ModuleList(Linear(width, hidden) for width in schema.widths if is_encoded)
         self.structure = _Structure(design) if design.encoding else None
         beside = hidden if self.structure else 0
         widths = [hidden if is_encoded else schema.widths[0], *[hidden] * (design.layers - (not design.linear_head))]
@@ -64,11 +65,11 @@ class Network(nn.Module):
         scores: Tensor = self.classifier(rows) if self.design.linear_head else self.classifier(rows, graph)
         return scores
 
-    def _encoded(self, graph: Graph) -> Tensor:
-        by_type: list[Tensor] = [layer(rows) for layer, rows in zip(self.encoder, graph.features, strict=False)]
-        if len(by_type) > 1:
-            return torch.cat(by_type)[graph.place_by_type]
-        return by_type[0] if by_type else graph.x
+    def _encoded(self, graph: Graph) -> Any:
+        if not self.encoder:
+            return graph.compact_features[0] if self.design.kind == "gcn" and not self.structure else graph.x
+        by_type = [layer(rows) for layer, rows in zip(self.encoder, graph.compact_features, strict=True)]
+        return by_type[0] if len(by_type) == 1 else torch.cat(by_type).index_select(0, graph.place_by_type)
 
     def _activated(self, rows: Tensor, noise: Noise) -> Tensor:
         rows = rows.relu_()
