@@ -64,7 +64,7 @@ def train(
     ranks: options.Ranks = None,
 ) -> None:
     """Train a graph neural network on the parts, and report its accuracy and traffic."""
-    flags = context.params | {"strategy": ",".join(strategy) if strategy else None}
+    flags: dict[str, Any] = context.params | {"strategy": ",".join(strategy) if strategy else None}
     results = training.train(**flags, progress=True)
     if not speaks():
         return

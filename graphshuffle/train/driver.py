@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import torch
 
-import graphshuffle
 from graphshuffle.errors import InputError
+from graphshuffle.reader.parts import open as open_parts
 from graphshuffle.runtime import allocator, host
 from graphshuffle.runtime.job import Job
 from graphshuffle.train.clients.workshop import Workshop
@@ -43,7 +43,7 @@ def train_on_rank(job: Job, settings: Settings) -> list[Trained]:
 
 
 def prepare(job: Job, settings: Settings) -> list[Rule]:
-    parts = graphshuffle.open(settings.out)
+    parts = open_parts(settings.out)
     shared = {name: value for name, value in vars(settings).items() if name not in _OWN_TO_A_HOST}
     given = {name: getattr(settings, name) is not None for name in ("config", "save")}
     job.agree(shared | given | {"the nodes of each part": parts.nodes.counts.tolist()})
@@ -94,7 +94,7 @@ def _own_share_of_host(job: Job, device: str) -> Iterator[str]:
         device = f"cuda:{hosts[: job.comm.rank].count(host.identity()) % torch.cuda.device_count()}"
     try:
         _check_device(device)
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
             yield device
     finally:
         torch.set_num_threads(threads)

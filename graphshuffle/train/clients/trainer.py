@@ -55,7 +55,7 @@ def flatten(tensors: Iterable[Tensor]) -> Array:
 
 def unflatten(vector: Array, tensors: list[Tensor]) -> list[Tensor]:
     """The vector, cut into the shapes of the tensors and put on their device."""
-    pieces = torch.from_numpy(vector).to(tensors[0].device).split([tensor.numel() for tensor in tensors])
+    pieces = torch.split(torch.from_numpy(vector).to(tensors[0].device), [tensor.numel() for tensor in tensors])
     return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
 
 

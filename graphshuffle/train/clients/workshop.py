@@ -27,10 +27,14 @@ class Workshop:
     def __init__(self, job: Job, parts: Parts, settings: Settings) -> None:
         self.job, self.comm, self.parts = job, job.comm, parts
         self.mapping = RankMapping(len(parts), job.comm.size)
-        self.own = [parts[number] for number in self.mapping.parts_of(job.comm.rank)]
         self._config = Config() if settings.config is None else read_config(settings.config)
         self.settings = self._with_batch_size(settings)
         self.holdings = None if self._config.dataset.maker else Holdings(job, parts, self.own, self.settings)
+
+    @property
+    def own(self) -> list[Part]:
+        """Opened anew each time, since a part keeps all that it has read."""
+        return [self.parts[number] for number in self.mapping.parts_of(self.comm.rank)]
 
     def check(self, strategy: Strategy) -> None:
         """Refuse a strategy that does not fit the model."""

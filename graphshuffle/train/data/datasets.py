@@ -30,6 +30,7 @@ class NodeData:
     ) -> None:
         """Without `peers`, cut edges are dropped."""
         self.members, self._device = pieces, settings.device
+        self.halo: Halo | None
         edges, self.halo = _with_halo(pieces, *peers) if peers else (_inner_edges(pieces), None)
         types = _joined([piece.node_types for piece in pieces], self._device)
         by_type = zip(*(piece.features for piece in pieces), strict=True)
@@ -115,10 +116,11 @@ class GraphData:
                 yield self._batch([graphs[start:stop] if each == member else graphs[:0] for each in range(len(chosen))])
 
     def _batch(self, chosen: Sequence[Array]) -> Batch:
-        nodes, edges, sizes, device = [], [], [], self._settings.device
+        nodes: list[Array] = []
+        edges, sizes, device = [], [], self._settings.device
         for each, graphs in zip(self.members, chosen, strict=True):
             sizes.append(np.diff(each.node_starts)[graphs])
-            shifts = sum(map(len, nodes)) + prefix_sums(sizes[-1])[:-1] - each.node_starts[graphs]
+            shifts = sum(len(rows) for rows in nodes) + prefix_sums(sizes[-1])[:-1] - each.node_starts[graphs]
             nodes.append(_rows_of(each.node_starts, graphs))
             edges.append(each.edges[:, _rows_of(each.edge_starts, graphs)])
             edges[-1][:2] += np.repeat(shifts, np.diff(each.edge_starts)[graphs])

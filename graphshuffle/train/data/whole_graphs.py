@@ -54,7 +54,7 @@ def gather_graphs(
 def _claims(part: Part, graphs: Array, schema: Schema) -> Array:
     """Each graph that the part has nodes of, with the first of them. A part keeps its nodes in original order."""
     found, firsts = np.unique(graphs, return_index=True)
-    originals = part.nodes.original_ids.get(schema.target, part.nodes.ids)
+    originals = part.nodes.original_ids[schema.target]
     return np.stack([found, originals[firsts], np.full(len(found), part.number)], dtype=np.int64)
 
 

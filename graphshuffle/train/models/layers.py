@@ -1,5 +1,6 @@
 """PyG's layers, made to take their neighbours' rows from a `Graph`, and so from other ranks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -44,13 +45,13 @@ class _RGCN(RGCNConv):  # type: ignore[misc]
     def forward(self, rows: Tensor, graph: Graph) -> Any:
         """A relation's weights meet only the nodes that it leads to, where PyG's would meet them all."""
         means, destinations, counts = graph.relations
-        by_relation = (means @ graph.with_halo(rows)).split(counts)
+        by_relation = torch.split(means @ graph.with_halo(rows), counts)
         messages = torch.cat([mean @ weight for mean, weight in zip(by_relation, self.weight, strict=False)])
         return torch.addmm(self.bias, rows, self.root).index_add_(0, destinations, messages)
 
 
 def convolution(kind: str, inputs: int, outputs: int, relations: int = 1) -> nn.Module:
-    makers = {
+    makers: dict[str, Callable[[], nn.Module]] = {
         "gcn": lambda: _GCN(inputs, outputs),
         "sage": lambda: _SAGE(inputs, outputs),
         "gin": lambda: _GIN(nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(True), nn.Linear(outputs, outputs))),

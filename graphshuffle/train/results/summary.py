@@ -39,4 +39,5 @@ class Trained:
 
 
 def trained_from(fields: dict[str, Any]) -> Trained:
-    return Trained(**fields | {split: Scores(**fields[split]) for split in SPLITS})
+    scores: dict[str, Any] = {split: Scores(**fields[split]) for split in SPLITS}
+    return Trained(**fields | scores)

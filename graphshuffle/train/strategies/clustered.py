@@ -29,7 +29,7 @@ class Clustered(Federated):
             clusters.record(number, report["update"], float(report["gradient_norm"][0]))
         parted = clusters.split(round_number)
         self.details = {"clusters": clusters.members, "splits": clusters.splits, "norms": clusters.norms}
-        replies = {}
+        replies: dict[int, Letter] = {}
         for members in clusters.members:
             reply = {"update": self.mean_update(members, reports), "was_split": np.array([members[0] in parted])}
             replies |= dict.fromkeys(members, reply)

@@ -43,7 +43,7 @@ class Sync(Rule):
         return list(self.clients)
 
     def mix(self, round_number: int) -> None:
-        (client,) = self.clients
-        senders = len(self.workshop.own) if len(self.workshop.parts) > 1 else 0
+        (client,), mapping = self.clients, self.workshop.mapping
+        senders = len(mapping.parts_of(self.comm.rank)) if mapping.parts > 1 else 0
         halo_bytes = client.dataset.halo.bytes_sent if client.dataset.halo else 0
         self.bytes_sent = halo_bytes + 2 * senders * client.trainer.gradient_bytes

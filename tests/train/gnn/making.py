@@ -37,7 +37,7 @@ def cut(folder, edges, columns, assignment):
 
 
 def write_collection(path, graphs=60):
-    """A TU zip of rings and stars, which are the two classes. Returns each node's class."""
+    """A TU zip of rings and stars, which are the two classes. Returns each graph's class and size."""
     random = np.random.default_rng(0)
     kinds, sizes = random.integers(2, size=graphs), random.integers(5, 9, size=graphs)
     arcs = []
@@ -53,7 +53,7 @@ def write_collection(path, graphs=60):
     with zipfile.ZipFile(path, "w") as archive:
         for name, lines in files.items():
             archive.writestr(f"SHAPES/SHAPES_{name}.txt", "".join(f"{line}\n" for line in lines))
-    return np.repeat(kinds, sizes)
+    return kinds, sizes
 
 
 def started_rule(out, **options):

@@ -30,7 +30,8 @@ def test_fedavg_weighs_by_training_size(four):
 )
 def test_only_the_named_group_is_shared(shapes, strategy, shared):
     rule = started_rule(shapes, strategy=strategy)
-    play_round(rule, 1)
+    for number in (1, 2):
+        play_round(rule, number)
     one, other = (dict(client.model.named_children()) for client in rule.clients[:2])
     assert {
         name for name in one if (flatten(one[name].parameters()) == flatten(other[name].parameters())).all()
@@ -66,6 +67,7 @@ def test_a_client_that_sat_out_is_not_stale(four):
     assert rule.bytes_sent == 2 * start[0].nbytes * (4 + 4)
 
 
+@pytest.mark.slow
 def test_parts_without_training_nodes_or_any_nodes(ragged):
     names = "sync,gossip,fedavg:fraction=0.25,fedprox,gcfl:warmup=0:eps1=9:eps2=0,local,fedper,fedstar,gcfl+"
     results = train(ragged, strategy=names, topology="ring", hidden=16, rounds=25)
@@ -73,24 +75,29 @@ def test_parts_without_training_nodes_or_any_nodes(ragged):
     assert all(result.test.by_part[1] > 0.6 for result in results[:5])
 
 
-@pytest.fixture(scope="module")
-def planted(tmp_path_factory):
+def planted(folder, classes):
     """Six clients. The odd ones call every class by another's name."""
     _, columns = communities(nodes=1800)
-    assignment = np.arange(1800) // 300
-    columns["label"] = (columns["label"] + assignment % 2) % 3
-    return cut(tmp_path_factory.mktemp("planted"), (np.arange(1797), np.arange(3, 1800)), columns, assignment)
+    assignment, labels = np.arange(1800) // 300, columns["label"] if classes == 3 else columns["label"] == 0
+    columns["label"] = (labels + assignment % 2) % classes
+    return cut(folder, (np.arange(1797), np.arange(3, 1800)), columns, assignment)
 
 
-def test_gcfl_separates_planted_groups(planted):
-    fedavg, gcfl = train(planted, strategy="fedavg,gcfl", hidden=16, rounds=60)
-    assert gcfl.details["splits"][0]["into"] == [[0, 2, 4], [1, 3, 5]]
+def test_gcfl_separates_two_planted_groups(tmp_path):
+    fedavg, gcfl = train(planted(tmp_path, classes=2), strategy="fedavg,gcfl", hidden=16, rounds=45)
+    assert gcfl.details["clusters"] == [[0, 2, 4], [1, 3, 5]]
     assert gcfl.details["splits"][0]["round"] > 20
-    assert fedavg.test.accuracy < 0.6 and gcfl.test.accuracy > 0.85
+    assert fedavg.test.accuracy < 0.65 and gcfl.test.accuracy > 0.85
 
 
-def test_clusters_average_among_themselves(planted):
-    rule = started_rule(planted, strategy="gcfl:warmup=0:eps1=9:eps2=0:weighting=equal")
+@pytest.mark.slow
+def test_gcfl_peels_off_a_group_that_is_not_opposed(tmp_path):
+    (gcfl,) = train(planted(tmp_path, classes=3), strategy="gcfl", hidden=16, rounds=50)
+    assert gcfl.details["clusters"] == [[0, 2, 4], [1], [3], [5]]
+
+
+def test_clusters_average_among_themselves(four):
+    rule = started_rule(four, strategy="gcfl:warmup=0:eps1=9:eps2=0:weighting=equal")
     before, after = play_round(rule, 1)
     assert len(rule.details["clusters"]) == 2
     for members in rule.details["clusters"]:

@@ -34,7 +34,7 @@ def test_the_gin_layer_is_pygs(shapes):
     torch.testing.assert_close(layer(rows, graph), plain(rows, graph.edge_index))
 
 
-@pytest.mark.parametrize("strategy", ["sync", "fedstar"])
+@pytest.mark.parametrize("strategy", ["sync", pytest.param("fedstar", marks=pytest.mark.slow)])
 def test_a_graphs_prediction_is_restored_on_its_nodes(shapes, strategy, tmp_path):
     options = {"hidden": 16, "rounds": 30, "learning_rate": 0.01, "dropout": 0, "batch_size": 9, "split": "0.6,0.2,0.2"}
     (result,) = train(shapes, strategy=strategy, save="saved", **options)
@@ -44,7 +44,10 @@ def test_a_graphs_prediction_is_restored_on_its_nodes(shapes, strategy, tmp_path
         60,
     )
     graphshuffle.restore(shapes, "saved/predictions.npy", "restored.npy")
-    assert np.mean(np.load("restored.npy") == write_collection(tmp_path / "again.zip")) > 0.9
+    classes, sizes = write_collection(tmp_path / "again.zip")
+    by_graph = np.split(np.load("restored.npy"), np.cumsum(sizes)[:-1])
+    right = sum((nodes == kind).all() for nodes, kind in zip(by_graph, classes, strict=True))
+    assert right == round(sum(each.accuracy * each.count for each in (result.train, result.val, result.test))) > 45
 
 
 @pytest.mark.parametrize(
