@@ -81,4 +81,4 @@ def weights(rule, group="everything"):
 
 
 def losses(result):
-    return np.array([[entry["train_loss"], entry["val_loss"]] for entry in result["history"]])
+    return np.array([[entry["train_loss"], entry["val_loss"]] for entry in result["history"]], float)
