@@ -15,7 +15,17 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from measuring import Measurement, Word, checksums, generated, measure, megabytes, rank_environments, run_command
+from measuring import (
+    Measurement,
+    Word,
+    checksums,
+    folder_bytes,
+    generated,
+    measure,
+    megabytes,
+    rank_environments,
+    run_command,
+)
 
 WORKLOADS = {"mag": ["mag"], "products": ["products"], "papers": ["papers", "--scale", "0.02", "--format", "parquet"]}
 DGL, TWO_RANKS, SEPARATE, COPY = (
@@ -30,6 +40,10 @@ VARIANTS = {
     "one process": ["--no-fsync"],
     "`--ranks 2 --lookup sharded`": ["--no-fsync", "--ranks", "2", "--lookup", "sharded"],
     "`--ranks 2 --memory 600MB`": ["--no-fsync", "--ranks", "2", "--memory", "600MB"],
+}
+FORMATS = {
+    "one process, `--format graphbolt`": ["--no-fsync", "--format", "graphbolt"],
+    "one process, `--format arrays`": ["--no-fsync", "--format", "arrays"],
 }
 DURABLE = {"`--ranks 2`, durable": ["--ranks", "2"], "one process, durable": []}
 MANY_PARTS = {
@@ -67,17 +81,22 @@ def measure_ours(graph: Path, out: Path, repeats: int) -> dict[str, list[Measure
     results: dict[str, list[Measurement]] = defaultdict(list)
     measure(run_command(graph, out, *VARIANTS[TWO_RANKS], "--lookup", "sharded"))  # Warms the caches.
     expected = checksums(out)
+    print(f"\n{graph.name}, dgl: {folder_bytes(out) / 1e9:.2f} GB")
+    for flags in FORMATS.values():
+        measure(run_command(graph, other := out.with_name("copy"), *flags))
+        print(f"{graph.name}, {flags[-1]}: {folder_bytes(other) / 1e9:.2f} GB")
+        shutil.rmtree(other)
     for _ in range(repeats):
         results[COPY].append(measure(["cp", "-r", "--reflink=never", out, out.with_name("copy")]))
         shutil.rmtree(out.with_name("copy"))
-    for variants in (VARIANTS | (MANY_PARTS if graph.name == "mag" else {}), DURABLE):
+    for variants in (VARIANTS | FORMATS | (MANY_PARTS if graph.name == "mag" else {}), DURABLE):
         for repeat in range(repeats if variants is not DURABLE else 1):
             for name, flags in variants.items():
                 remove(out)
                 results[name].append(
                     measure(run_command(graph, out, *flags), rank_environments(2) if name == SEPARATE else [{}])
                 )
-                if not repeat and name not in MANY_PARTS and checksums(out) != expected:
+                if not repeat and name not in MANY_PARTS | FORMATS and checksums(out) != expected:
                     sys.exit(f"{graph.name}, {name}: the output differs")
     remove(out)
     return results

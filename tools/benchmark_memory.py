@@ -63,7 +63,7 @@ def one_hub(folder: Path) -> None:
     describe(folder, 2_000_000, EDGES, save_npy(folder, "edges.npy", edges))
 
 
-def one_part_owns_all(folder: Path) -> None:
+def random_graph(folder: Path) -> None:
     describe(folder, 2_000_000, EDGES, save_npy(folder, "edges.npy", random_edges(2_000_000, EDGES)))
 
 
@@ -104,14 +104,19 @@ def huge_gzip(folder: Path) -> None:
 
 
 ALL_FORMATS = ["--graph-formats", "coo,csc,csr"]
-CASES: dict[Callable[[Path], None], list[str]] = {
-    one_hub: ["--parts", "8", *ALL_FORMATS, "--lookup", "sharded"],
-    one_part_owns_all: ["--parts", "1", *ALL_FORMATS],
-    many_nodes: ["--parts", "4"],
-    wide_rows: ["--parts", "4"],
-    huge_row_groups: ["--parts", "8"],
-    many_parquet_columns: ["--parts", "8"],
-    huge_gzip: ["--parts", "8"],
+WIDE_HALO = ["--halo-hops", "2", "--outgoing-edges", "--trainers-per-part", "2"]
+CASES: dict[str, tuple[Callable[[Path], None], list[str]]] = {
+    "one hub": (one_hub, ["--parts", "8", *ALL_FORMATS, "--lookup", "sharded"]),
+    "one hub, graphbolt": (one_hub, ["--parts", "8", "--format", "graphbolt"]),
+    "one part owns all": (random_graph, ["--parts", "1", *ALL_FORMATS]),
+    "wide halo, arrays": (random_graph, ["--parts", "2", "--format", "arrays", *WIDE_HALO]),
+    "many nodes": (many_nodes, ["--parts", "4"]),
+    "many nodes, graphbolt": (many_nodes, ["--parts", "4", "--format", "graphbolt"]),
+    "wide rows": (wide_rows, ["--parts", "4"]),
+    "wide rows, cast": (wide_rows, ["--parts", "4", "--cast", "bfloat16"]),
+    "huge row groups": (huge_row_groups, ["--parts", "8"]),
+    "many parquet columns": (many_parquet_columns, ["--parts", "8"]),
+    "huge gzip": (huge_gzip, ["--parts", "8"]),
 }
 
 
@@ -144,19 +149,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("--ranks", default="2")
-    parser.add_argument("--cases", nargs="+", choices=[case.__name__ for case in CASES])
+    parser.add_argument("--cases", nargs="+", choices=CASES)
     args = parser.parse_args()
     print("| Case | `run` budget | Peaks | `verify` budget | Peaks | `plan`'s memory | `plan`'s output |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     held = []
-    for write, flags in CASES.items():
-        if not args.cases or write.__name__ in args.cases:
+    for name, (write, flags) in CASES.items():
+        if not args.cases or name in args.cases:
             (graph := args.work / "memory-case" / "graph").mkdir(parents=True)
             # In a process of its own: the kernel would count this one's peak against the ranks that it starts.
             writer = multiprocessing.Process(target=write, args=(graph,))
             writer.start()
             writer.join()
-            held.append(check(write.__name__.replace("_", " "), graph, flags, args.ranks))
+            held.append(check(name, graph, flags, args.ranks))
             shutil.rmtree(graph.parent)
     sys.exit(0 if all(held) else "A rank went over its budget.")
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Show what the quick tests are too small to: a 2.2 GB exchange is split, and DGL loads files past 4 GiB.
 
-    tools/check_large.py WORK
+    tools/check_large.py WORK [--graphbolt-python PYTHON]
 
 It needs DGL, 12 GB of memory, and 18 GB in WORK.
 """
@@ -10,6 +10,7 @@ import argparse
 import importlib
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,14 @@ from graphshuffle.limits import MAX_MESSAGE_BYTES
 EXCHANGE_WORDS = 275_000_000
 NODES, EDGES, WIDTH = 4_300_000, 150_000_000, 256
 CHUNK_BYTES = 2**28
+ONE_PART = ("--parts", "1", "--method", "range", "--no-fsync")
+# Prints the edge count, and the source, destination and ID of the last few edges in the CSC.
+GRAPHBOLT_PROGRAM = """
+import json, sys, dgl, torch
+graph = dgl.distributed.load_partition(sys.argv[1], 0, load_feats=False, use_graphbolt=True)[0]
+columns = graph.indices, graph.edge_attributes["_gb_dst_id"], graph.edge_attributes["_ID"]
+print(json.dumps([graph.total_num_edges, torch.stack([column[-9:] for column in columns], 1).tolist()]))
+"""
 
 
 def require(holds: object, claim: str) -> None:
@@ -88,9 +97,25 @@ def check_with_dgl(part: Path) -> None:
     require(all(same), f"DGL {dgl.__version__} loads every feature row")
 
 
+def check_with_graphbolt(folder: Path, python: Path, copies: int) -> None:
+    """The edges once make a zip file of 2 to 4 GiB, where old torch is particular, and twice a zip64 one."""
+    meta, out = json.loads((folder / "metadata.json").read_text()), folder / "out"
+    meta["edges"]["n:e:n"]["data"] *= copies
+    (folder / "copies.json").write_text(json.dumps(meta | {"num_edges_per_type": [EDGES * copies], "node_data": {}}))
+    shutil.rmtree(out)
+    measure([*GRAPHSHUFFLE, "run", folder / "copies.json", out, *ONE_PART, "--format", "graphbolt"])
+    size_bytes = (out / "part0" / "fused_csc_sampling_graph.pt").stat().st_size
+    require(2**31 * copies < size_bytes < 2**32 * copies, f"the GraphBolt file has {size_bytes:,} bytes")
+    printed = subprocess.check_output([python, "-c", GRAPHBOLT_PROGRAM, out / "metadata.json"], text=True)
+    count, last = json.loads(printed.splitlines()[-1])
+    right = all(ends == edge_rows(edge % EDGES, edge % EDGES + 1)[0].tolist() for *ends, edge in last)
+    require(right and count == EDGES * copies, "GraphBolt loads it, and its last edges are right")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--graphbolt-python", type=Path, help="a Python that has DGL 2.3")
     parser.add_argument("--as-rank", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.as_rank:
@@ -101,8 +126,10 @@ def main() -> None:
     (folder := args.work / "large").mkdir(parents=True)
     try:
         write_graph(folder)
-        measure([*GRAPHSHUFFLE, "run", folder, folder / "out", "--parts", "1", "--method", "range", "--no-fsync"])
+        measure([*GRAPHSHUFFLE, "run", folder, folder / "out", *ONE_PART])
         check_with_dgl(folder / "out" / "part0")
+        for copies in (1, 2) if args.graphbolt_python else ():
+            check_with_graphbolt(folder, args.graphbolt_python, copies)
     finally:
         shutil.rmtree(folder)
 

@@ -1,4 +1,4 @@
-"""The docs' links lead somewhere, and the reference's examples run."""
+"""The docs' links lead somewhere, and their Python examples run."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,13 @@ import graphshuffle
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "reference.md").read_text(), re.DOTALL)
+EXAMPLES = {
+    f"{name} {index}": example
+    for name in ("formats", "reading", "reference")
+    for index, example in enumerate(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{name}.md").read_text(), re.S)
+    )
+}
 
 
 def anchors(page):
@@ -25,10 +31,10 @@ def test_links(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
-@pytest.mark.parametrize("index", range(len(EXAMPLES)))
-def test_example(index, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(EXAMPLES[index], {})
+    exec(EXAMPLES[name], {})
 
 
 def test_every_public_name_loads_and_is_documented():

@@ -1,5 +1,6 @@
 """`--resume` keeps what is finished and intact, and only for the same job."""
 
+import itertools
 import json
 import os
 import shutil
@@ -67,6 +68,22 @@ def test_damaged_leftovers_are_made_again(tiny, tiny_bytes, tmp_path, stage):
             shutil.copytree(saved, out)
             damage(path)
             assert output_bytes(shuffle(tiny, out, resume=True)) == tiny_bytes, f"{path} was {name}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["build parts", "publish"])
+@pytest.mark.parametrize("format", ["dgl", "graphbolt", "arrays"])
+def test_every_format_resumes_with_halos_and_trainers(format, stage, tiny, tmp_path):
+    options = {"format": format, "halo_hops": 2, "outgoing_edges": True, "trainers_per_part": 2}
+    flags = ["--format", format, "--halo-hops", 2, "--outgoing-edges", "--trainers-per-part", 2]
+    expected = output_bytes(shuffle(tiny, tmp_path / "whole", **options))
+    out = interrupt(tiny, tmp_path / "out", stage, ranks=2, flags=flags)
+    saved = shutil.copytree(out, tmp_path / "saved")
+    for path, damage in zip(sorted(out.glob(".graphshuffle/staged/part1/*")), itertools.cycle(DAMAGE.values())):
+        shutil.rmtree(out)
+        shutil.copytree(saved, out)
+        damage(path)
+        assert output_bytes(shuffle(tiny, out, resume=True, **options)) == expected, path
 
 
 def _reassign_unnoticeably(graph):

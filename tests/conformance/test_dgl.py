@@ -1,30 +1,23 @@
-"""Real DGL loads and serves the parts. GRAPHSHUFFLE_DGL_PYTHON names its Python; by default, this one."""
+"""Real DGL loads and serves the parts."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import graphshuffle
-from graphshuffle.io import dgl_reader
+from tests.conformance import real_dgl
 from tests.support.awkward import ALL_FORMATS, awkward_graph, write_awkward
-from tests.support.graphs import edit_json, random_graph, write_graph
+from tests.support.graphs import FOLLOWS, random_graph, write_graph
+from tests.support.halos import found_holdings
 from tests.support.reference import expected_parts
-from tests.support.running import TIMEOUT_SECONDS, free_port, public_data, shuffle
+from tests.support.running import public_data, shuffle
 
-PYTHON = os.environ.get("GRAPHSHUFFLE_DGL_PYTHON", sys.executable)
-HERE = Path(__file__).parent
 pytestmark = pytest.mark.xdist_group("dgl")  # Servers' shared-memory names collide.
 
 
 def load_with_dgl(outs):
-    pairs = [word for out in outs for word in (out, out.with_suffix(".npz"))]
-    subprocess.run([PYTHON, HERE / "load_with_dgl.py", *pairs], check=True, timeout=TIMEOUT_SECONDS)
-    return [dict(np.load(out.with_suffix(".npz"))) for out in outs]
+    return real_dgl.load("load_with_dgl.py", outs)
 
 
 def test_dgl_sees_what_the_reference_expects(tmp_path):
@@ -60,38 +53,41 @@ def test_public_graphs_load(tmp_path):
         assert checked.edges == sum(len(seen[f"{part} graph.dgl coo/src"]) for part in range(4)) == edges
 
 
-def serve(out, parts, tmp_path):
-    ip_config, script = tmp_path / "ip_config.txt", HERE / "serve_with_dgl.py"
-    ip_config.write_text("".join(f"127.0.0.1 {free_port()}\n" for _ in range(parts)))
-    servers = [subprocess.Popen([PYTHON, script, "server", out, ip_config, str(part)]) for part in range(parts)]
-    try:
-        env = os.environ | {"CLIENT_PORT": str(free_port())}
-        subprocess.run(
-            [PYTHON, script, "client", out, ip_config, tmp_path / "seen.npz"],
-            check=True,
-            timeout=TIMEOUT_SECONDS,
-            env=env,
-        )
-        for server in servers:
-            server.wait(60)
-    finally:
-        for server in servers:
-            server.kill()
-    return np.load(tmp_path / "seen.npz")
-
-
-@pytest.mark.parametrize("parts", [1, 2])
-def test_a_distgraph_client_samples_the_right_neighbours_and_features(parts, tmp_path):
-    graph = random_graph(parts=parts)
+def test_halos_are_those_of_dgls_own_partitioning(tmp_path):
+    graph = random_graph({"user": 600}, {FOLLOWS: 900}, parts=5)
     folder = write_graph(graph, tmp_path / "in")
-    edit_json(folder / "metadata.json", lambda meta: meta.update(graph_name=f"served{os.getpid()}"))
-    out = shuffle(folder, tmp_path / "out")
-    seen = serve(out, parts, tmp_path)
+    np.savez(tmp_path / "graph.npz", edges=graph.edges[FOLLOWS], parts=graph.assignment["user"])
+    real_dgl.run_script("partition_with_dgl.py", tmp_path / "graph.npz", tmp_path / "dgl.npz")
+    theirs = np.load(tmp_path / "dgl.npz")
+    for hops in (1, 2, 3):
+        parts = graphshuffle.open(shuffle(folder, tmp_path / f"out{hops}", halo_hops=hops, outgoing_edges=True))
+        for part in range(5):
+            for kind, held in zip(("nodes", "edges"), found_holdings(parts, part), strict=True):
+                assert sorted(row for _, row in held) == sorted(theirs[f"{hops} {part} {kind}"])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges", "parts", "options"),
+    [
+        (None, None, 1, {}),
+        (None, None, 2, {}),
+        pytest.param({"user": 90}, {FOLLOWS: 400}, 2, {"outgoing_edges": True}, marks=pytest.mark.slow),
+        pytest.param(None, None, 2, {"outgoing_edges": True, "halo_hops": 2}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_distgraph_client_gets_the_right_edges_features_and_degrees(nodes, edges, parts, options, tmp_path):
+    graph = random_graph(nodes, edges, parts=parts)
+    out, seen = real_dgl.serve(graph, tmp_path, **options)
 
     def original(kind, name):
-        paths = [out / f"part{part}" / f"orig_{kind}ids.dgl" for part in range(parts)]
-        return np.concatenate([dgl_reader.open_tensors(str(path))[name].read() for path in paths])
+        items = (part.nodes if kind == "n" else part.edges for part in graphshuffle.open(out))
+        return np.concatenate([each.original_ids[name] for each in items])
 
+    for name in graph.nodes if options else ():
+        sources = [pairs[:, 0] for kind, pairs in graph.edges.items() if kind.startswith(f"{name}:")]
+        degrees = np.bincount(np.concatenate([np.empty(0, int), *sources]), minlength=graph.nodes[name])
+        ids = graphshuffle.open(out).nodes.from_typed(name, np.arange(graph.nodes[name]))
+        assert np.array_equal(seen["out degrees"][ids], degrees[original("n", name)])
     for name, pairs in graph.edges.items():
         source_type, _, destination_type = name.split(":")
         for ids, sources, destinations in (seen[f"{how} {name}"].T for how in ("sampled", "found")):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -34,6 +35,15 @@ def test_dispatch_as_graphstorm_calls_it(processed, processed_bytes, tmp_path):
     assert result.returncode == 0 and "ignoring --from-the-future" in result.stderr, result.stderr
     assert output_bytes(out) == processed_bytes
     assert (out / "raw_id_mappings" / "user.parquet").exists()
+
+
+def test_dispatch_writes_graphbolt_with_the_attributes_asked_for(processed, tmp_path):
+    words = graphstorm_words(processed, tmp_path / "out", ip_file(tmp_path, "127.0.0.1"))
+    result = python(*words, "--use-graphbolt", "--store-eids", "--store-inner-edge")
+    assert result.returncode == 0, result.stderr
+    with zipfile.ZipFile(tmp_path / "out" / "part0" / "fused_csc_sampling_graph.pt") as archive:
+        names = {Path(name).name for name in archive.namelist()}
+    assert names >= {"edge._ID", "edge.inner_edge"} and "node.inner_node" not in names
 
 
 def test_dgl_reads_the_shapes_that_its_own_pipeline_gives(processed_bytes, tmp_path):

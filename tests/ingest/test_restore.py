@@ -90,7 +90,7 @@ def test_mistakes_are_refused_and_no_file_is_lost(job, tmp_path, write):
         ({"results": write("emb.pt", b"\x80\x02")}, "pickles"),
         ({"results": tmp_path / "keyed.parquet"}, "'nid'.*--name"),
         ({"results": tmp_path / "swapped*"}, "another order"),
-        ({"out": job / "graph"}, "does not describe parts"),
+        ({"out": job / "graph"}, "a chunked graph, not parts"),
     ]:
         with pytest.raises(InputError, match=message):
             restore(**{"out": job / "out", "results": results, "target": tmp_path / "t.npy", "type": "a/b"} | change)

@@ -237,3 +237,14 @@ def test_a_silent_job_is_taken_over_and_then_does_no_harm(store, url, tiny, tiny
         first.send(0, signal.SIGCONT)
         assert_all_say(first.wait(TIMEOUT_SECONDS), 1, "another graphshuffle job has taken over")
     assert store.output_bytes(url) == tiny_bytes
+
+
+@pytest.mark.parametrize("format", ["graphbolt", "arrays"])
+def test_other_formats_replace_an_output_and_are_read_in_place(format, store, old, tiny, url, tmp_path):
+    graphshuffle.run(tiny, url, assignment=tiny / "assignment", format=format, overwrite=True, scratch=tmp_path)
+    local = shuffle(tiny, tmp_path / "local", format=format)
+    assert store.output_bytes(url) == output_bytes(local)
+    there, here = graphshuffle.open(url), graphshuffle.open(local)
+    assert np.array_equal(there[2].coo(), here[2].coo())
+    assert np.array_equal(there.gather("user/vector", [136, 3, 4, 3]), here.gather("user/vector", [136, 3, 4, 3]))
+    graphshuffle.verify(tiny, url)
