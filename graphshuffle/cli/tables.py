@@ -6,10 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from graphshuffle.formats.manifest import PartSummary
 from graphshuffle.partition.shuffle import RunSummary
 from graphshuffle.runtime.profile import trace_path
@@ -83,7 +79,15 @@ def print_table(names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
                     for index, (cell, width) in enumerate(zip(row, widths, strict=True))
                 )
             )
-        return
+    else:
+        _draw_table(names, rows)
+
+
+def _draw_table(names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for index, name in enumerate(names):
         width = max(len(word) for word in (*name.split(), *(row[index] for row in rows)))

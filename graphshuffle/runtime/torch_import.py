@@ -1,22 +1,44 @@
-"""Imports torch for its gloo alone."""
+"""Imports torch for its gloo alone.
 
+Half of torch's import is Python that gloo never calls, such as the compiler. In a process that is ours alone, the
+import is ended once tensors and `torch.distributed` are ready. That leans on the order of torch's `__init__`, so it
+is done only from one tested release to the other. Code that needs all of torch imports it before the job starts.
+"""
+
+import contextlib
 import importlib
+import importlib.util
 import sys
-import types
 
 from graphshuffle.runtime import allocator
 
-# Shape rules for torch.compile. Loading them is over a quarter of torch's import, and torch only binds the name.
-_UNNEEDED = "torch._meta_registrations"
+_TESTED_RELEASES = ((2, 3), (2, 13))  # The oldest and the newest.
+_NEEDED, _FIRST_UNNEEDED = {"torch.autograd", "torch.distributed"}, "torch.distributions"
+
+
+class _Enough(BaseException):
+    """Not an `ImportError`, which torch might catch."""
+
+
+class _Stopper:
+    """An import hook."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == _FIRST_UNNEEDED and sys.modules.keys() >= _NEEDED:
+            release = tuple(int(number) for number in sys.modules["torch"].__version__.split(".")[:2])
+            if _TESTED_RELEASES[0] <= release <= _TESTED_RELEASES[1]:
+                raise _Enough
 
 
 def import_torch() -> None:
     """A caller's own process gets the whole of torch."""
-    if "torch" in sys.modules or not allocator.is_loading():
-        importlib.import_module("torch.distributed")
-        return
-    sys.modules[_UNNEEDED] = types.ModuleType(_UNNEEDED)
-    try:
-        importlib.import_module("torch.distributed")
-    finally:
-        del sys.modules[_UNNEEDED]  # Whatever does need it can still import it.
+    spec = importlib.util.find_spec("torch") if "torch" not in sys.modules and allocator.is_loading() else None
+    if spec and spec.loader:
+        sys.modules["torch"] = importlib.util.module_from_spec(spec)  # `import` would drop it when it is stopped.
+        sys.meta_path.insert(0, stopper := _Stopper())
+        try:
+            with contextlib.suppress(_Enough):
+                spec.loader.exec_module(sys.modules["torch"])
+        finally:
+            sys.meta_path.remove(stopper)
+    importlib.import_module("torch.distributed")
