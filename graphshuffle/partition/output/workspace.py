@@ -21,7 +21,6 @@ from graphshuffle.partition.output.journal import PartJournal
 from graphshuffle.partition.settings import RunSettings
 from graphshuffle.runtime.connection import is_disk_full
 from graphshuffle.runtime.job import Job
-from graphshuffle.version import __version__
 
 STATE_VERSION = 1
 _STATE, _JOURNALS, _SCRATCH = "state.json", "journals", "scratch"
@@ -69,7 +68,6 @@ class Workspace:
 
     def begin(self, source: Source) -> None:
         """Collective. Keep an earlier attempt's work if asked to and if it had the same source."""
-        source = source | {"the graphshuffle version": __version__}  # Another may cut the input into other pieces.
         if self.is_keeper:
             state = self._read_state()
             if self._settings.resume and state and not (self._settings.overwrite and state["source"] != source):
