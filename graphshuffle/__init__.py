@@ -1,4 +1,4 @@
-"""Cut a large graph into DistDGL parts: fast, on many ranks, in bounded memory."""
+"""Cut a large graph into parts for distributed training: fast, on many ranks, in bounded memory."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from graphshuffle.ingest.objects import partition_graph, save_graph
     from graphshuffle.ingest.pipeline import Imported
     from graphshuffle.ingest.restoring import restore
+    from graphshuffle.inspection.api import inspect
+    from graphshuffle.inspection.result import Inspection
     from graphshuffle.lookup.service import LookupService
     from graphshuffle.partition.api import plan, run
     from graphshuffle.partition.assignment.api import AssignSummary, assign
@@ -30,6 +32,7 @@ _HOMES = {
     "Balance": "partition.assignment.quality",
     "Estimate": "partition.estimate",
     "IdMap": "ingest.id_map",
+    "Inspection": "inspection.result",
     "Imported": "ingest.pipeline",
     "LookupService": "lookup.service",
     "PartSummary": "formats.manifest",
@@ -39,6 +42,7 @@ _HOMES = {
     "connect": "runtime.launch",
     "generate": "synthetic",
     "import_graph": "ingest.importer",
+    "inspect": "inspection.api",
     "open": "reader.parts",
     "partition_graph": "ingest.objects",
     "plan": "partition.api",
@@ -55,6 +59,7 @@ __all__ = [
     "IdMap",
     "Imported",
     "InputError",
+    "Inspection",
     "LookupService",
     "PartSummary",
     "RunSummary",
@@ -65,6 +70,7 @@ __all__ = [
     "connect",
     "generate",
     "import_graph",
+    "inspect",
     "open",
     "partition_graph",
     "plan",

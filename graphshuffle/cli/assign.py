@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 import graphshuffle
 from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
+from graphshuffle.cli.parsing import Argument, Option
 
 
 def assign(
@@ -26,7 +25,7 @@ def assign(
     scratch: options.Scratch = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the assignment that DIR holds.")] = False,
 ) -> None:
-    """Choose the part of every node, and write that as DGL and GraphStorm read it."""
+    """Choose the part of every node, and write that to a folder."""
     summary = graphshuffle.assign(
         input,
         folder,

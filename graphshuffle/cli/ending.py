@@ -54,8 +54,7 @@ def _status_of(command: Callable[[], object]) -> int:
     try:
         command()
     except SystemExit as ending:
-        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
-        return _stopped() if status == _INTERRUPTED else status  # typer turns an interrupt into this status.
+        return ending.code if isinstance(ending.code, int) else int(ending.code is not None)
     except KeyboardInterrupt:
         return _stopped()
     except GraphShuffleError as error:

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
+from graphshuffle.cli.parsing import Argument, Option
 
 
 def export(

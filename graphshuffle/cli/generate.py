@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 import graphshuffle
 from graphshuffle.cli import options
+from graphshuffle.cli.parsing import Argument, Option
 
 
 def generate(

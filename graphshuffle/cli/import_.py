@@ -3,15 +3,14 @@
 import sys
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 import graphshuffle
+from graphshuffle.cli.parsing import Argument, Option
 
 _MAX_LISTED_TYPES = 20
 
 
 def _text(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, show_default=False)
+    return Option(metavar=metavar, help=help)
 
 
 def import_(
@@ -42,7 +41,7 @@ def import_(
     memory: Annotated[str | None, _text("SIZE", "The whole resident size, such as 2GB.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the import that DIR holds.")] = False,
 ) -> None:
-    """Turn edge lists, tables or a published dataset into a chunked graph.
+    """Turn edge lists, tables or a dataset into a chunked graph.
 
     The format, the columns and the way text is written are detected and printed.
     """

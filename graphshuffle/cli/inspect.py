@@ -4,9 +4,8 @@ import json
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
-
 from graphshuffle.cli.ending import speaks
+from graphshuffle.cli.parsing import Argument, Option
 from graphshuffle.sizes import format_size
 
 if TYPE_CHECKING:

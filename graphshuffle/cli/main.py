@@ -1,43 +1,47 @@
-"""The program: its commands, and how it ends."""
+"""The program and its commands."""
 
 import importlib
 import sys
-from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 from graphshuffle.cli.ending import run_and_exit
+from graphshuffle.cli.parsing import command_of
 from graphshuffle.version import __version__
 
-# Each has a module here, which holds a function of the module's name.
-_MODULES = (
-    *("run", "assign", "plan", "verify", "inspect", "generate", "import_", "restore"),
-    *("export", "train", "trees", "dgl_tools"),
-)
-COMMANDS = {module.rstrip("_").replace("_", "-"): module for module in _MODULES}
+_COMMANDS = "run assign plan verify inspect generate import restore export train trees dgl-tools".split()  # noqa: SIM905
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"graphshuffle {__version__}")
-        raise typer.Exit
+class _Commands(click.Group):
+    """Each has a module here, with a function of the module's name. Only the one asked for is loaded."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
+        return command_of(cmd_name, getattr(importlib.import_module(f"graphshuffle.cli.{module}"), module))
 
 
-def _program(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
+@click.group("graphshuffle", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="graphshuffle %(version)s", help="Print the version.")
+def program() -> None:
     """Cut a large graph into parts for distributed training: fast, on many ranks, in bounded memory."""
 
 
-def make_app(names: Sequence[str]) -> typer.Typer:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_program)
-    for name in names:
-        app.command(name)(getattr(importlib.import_module(f"graphshuffle.cli.{COMMANDS[name]}"), COMMANDS[name]))
-    return app
+def _run() -> None:
+    """click's own ending would give an interrupt the status 1."""
+    try:
+        sys.exit(program.main(prog_name="graphshuffle", standalone_mode=False))
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
 
 
 def main() -> NoReturn:
-    asked = [name for name in sys.argv[1:2] if name in COMMANDS]  # The others would only slow its start.
-    run_and_exit(lambda: make_app(asked or list(COMMANDS))(prog_name="graphshuffle"))
+    run_and_exit(_run)

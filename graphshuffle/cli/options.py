@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from graphshuffle.cli.parsing import Argument, Option
 
 Input = Annotated[str, Argument(metavar="INPUT", help="A chunked graph's folder, or its metadata file.")]
 Assignment = Annotated[str | None, Option(metavar="DIR", help="A folder, or one file, with the part of every node.")]

@@ -5,18 +5,20 @@ import inspect
 import json
 from typing import Annotated, Any
 
-from typer import Option
-
 import graphshuffle
 from graphshuffle.cli import run
 from graphshuffle.cli.ending import speaks
+from graphshuffle.cli.parsing import Option
 from graphshuffle.sizes import format_size
 
 
 def plan(
     as_json: Annotated[bool, Option("--json", help="Print JSON, with sizes in bytes.")] = False, **flags: Any
 ) -> None:
-    """Estimate the memory, disk and traffic of a run with these options, without starting it or any rank."""
+    """Estimate a run's memory, disk and traffic.
+
+    It takes the options of run, and starts no ranks.
+    """
     needs = graphshuffle.plan(**run.as_keywords(flags))
     if not speaks():
         return
@@ -39,5 +41,4 @@ def plan(
 # It takes all of run's options, so that a command line can be tried as it is.
 _TAKEN = {**inspect.signature(run.run).parameters, **inspect.signature(plan).parameters}
 _PARAMETERS = [parameter for name, parameter in _TAKEN.items() if name not in ("out", "flags")]
-plan.__annotations__ = {parameter.name: parameter.annotation for parameter in _PARAMETERS}
 vars(plan)["__signature__"] = inspect.Signature(_PARAMETERS)

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 import graphshuffle
+from graphshuffle.cli.parsing import Argument, Option
 
 
 def restore(
@@ -19,7 +18,7 @@ def restore(
     memory: Annotated[str | None, Option(metavar="SIZE", help="The whole resident size, such as 2GB.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace TARGET.")] = False,
 ) -> None:
-    """Put embeddings or predictions back in original order, or under their raw IDs."""
+    """Put results back in original order, or under their raw IDs."""
     rows = graphshuffle.restore(
         out, results, target, type=type, name=name, raw_ids=raw_ids, memory=memory, overwrite=overwrite
     )

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 import graphshuffle
 from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
+from graphshuffle.cli.parsing import Argument, Option
 
 
 def run(
@@ -33,7 +32,9 @@ def run(
     cast: Annotated[
         str | None, Option(metavar="LIST", help="float16, bfloat16 or float32 for all floats, or such as feat=float16.")
     ] = None,
-    store_eids: Annotated[bool, Option(help="In GraphBolt parts, store edge IDs.")] = True,
+    store_eids: Annotated[
+        bool, Option("--store-eids/--no-store-eids", help="In GraphBolt parts, store edge IDs, as by default.")
+    ] = True,
     store_inner_node: Annotated[
         bool, Option("--store-inner-node", help="In GraphBolt parts, mark owned nodes.")
     ] = False,

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 import graphshuffle.train.trees as federated
 from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
+from graphshuffle.cli.parsing import Argument, Option
 from graphshuffle.errors import InputError
 
 _SHOWN_COLUMNS = 5
@@ -16,7 +15,7 @@ _WITH_LOAD = ("encrypt_inference", "key_bits")
 
 
 def _option(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, show_default=False)
+    return Option(metavar=metavar, help=help)
 
 
 def trees(

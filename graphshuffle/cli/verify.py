@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 import graphshuffle
 from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
+from graphshuffle.cli.parsing import Argument, Option
 from graphshuffle.errors import InputError
 from graphshuffle.sizes import format_size
 

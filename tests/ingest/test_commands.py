@@ -1,7 +1,7 @@
 import pyarrow.parquet as pq
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from graphshuffle.cli.main import COMMANDS, make_app
+from graphshuffle.cli.main import program
 from tests.ingest.reading import Graph, pairs
 
 
@@ -15,7 +15,7 @@ def test_from_an_edge_list_to_parts_and_back(write, tmp_path, monkeypatch):
         "verify graph out",
         "restore out out/part*/orig_nids.dgl ids.parquet --raw-ids graph",
     ):
-        outputs.append(CliRunner().invoke(make_app(COMMANDS), command.split(), catch_exceptions=False))
+        outputs.append(CliRunner().invoke(program, command.split(), catch_exceptions=False))
         assert outputs[-1].exit_code == 0, outputs[-1].output
     assert outputs[0].stdout == "Wrote 3 nodes and 2 edges to graph.\n" and "Dropped 1 loop" in outputs[0].stderr
     assert Graph("graph").edges() == pairs("bob-ann ann-cy")
