@@ -1,0 +1,26 @@
+"""Writes a part's structure as `.npy` files."""
+
+import numpy as np
+
+from graphshuffle.formats import npy
+from graphshuffle.formats.description import Description
+from graphshuffle.io.regions import Region
+from graphshuffle.partition.build.local import LocalPart, by_destination, numbered
+from graphshuffle.partition.build.writing import open_writer
+
+
+def write(part: LocalPart, description: Description) -> list[Region]:
+    writer, bounds = open_writer(part, npy.graph_layouts(description, part.number, part.size)), part.type_bounds("edge")
+    for kind, book in description.books.items():
+        writer.append(npy.ranges_file(kind), book.ranges[part.number])
+    for ids in part.halo_ids("node"):
+        writer.append(npy.HALO, ids)
+    for columns in part.halo_edges():
+        writer.append(npy.HALO_EDGES, np.stack(columns, axis=1))
+    for edge_type, local_ids in enumerate(map(range, bounds, bounds[1:])):
+        edges = by_destination(numbered(part.owned_edges(local_ids)))
+        rows = npy.destinations_of(description, part.number, edge_type)
+        for stretch in part.compress(edges, len(local_ids), rows, len(local_ids)):
+            for name, values in zip(npy.csc_files(edge_type), stretch, strict=True):
+                writer.append(name, values)
+    return writer.finish()

@@ -1,0 +1,36 @@
+"""Writes a part's `graph.dgl`."""
+
+import numpy as np
+
+from graphshuffle.formats import files
+from graphshuffle.formats.description import Description
+from graphshuffle.io.dgl_layout import graph_layout
+from graphshuffle.io.metadata import KINDS, Kind
+from graphshuffle.io.regions import Region, SlotWriter
+from graphshuffle.partition.build.local import LocalPart, by_destination, numbered
+from graphshuffle.partition.build.writing import open_writer
+
+
+def write(part: LocalPart, description: Description) -> list[Region]:
+    size, views = part.size, description.contents.graph_formats
+    writer = open_writer(part, {files.DGL_GRAPH: graph_layout(size.nodes, size.edges, views)})
+    for kind in KINDS:
+        _write_attributes(writer, part, kind)
+    for sources, destinations in part.edges() if "coo" in views else ():
+        writer.append("coo/src", sources)
+        writer.append("coo/dst", destinations)
+    for view in sorted(set(views) - {"coo"}):
+        edges = numbered(part.edges()) if view == "csr" else by_destination(numbered(part.edges()))
+        for stretch in part.compress(edges, size.edges, range(size.nodes), size.edges):
+            for name, values in zip(("indptr", "indices", "eids"), stretch, strict=True):
+                writer.append(f"{view}/{name}", values)
+    return writer.finish()
+
+
+def _write_attributes(writer: SlotWriter, part: LocalPart, kind: Kind) -> None:
+    for inner, blocks in ((1, part.owned_ids(kind)), (0, part.halo_ids(kind))):
+        for ids in blocks:
+            writer.append(f"{kind}/_ID", ids)
+            writer.append(f"{kind}/_TYPE", part.numberings[kind].types_of(ids))
+            writer.append(f"{kind}/inner_{kind}", np.full(len(ids), inner, np.uint8))
+            part.context.job.comm.alarm.check()

@@ -1,0 +1,146 @@
+"""One part's nodes and edges in local IDs. Nothing is held but the halo's bitmap; the rest streams from scratch."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphshuffle.arrays import Array, id_dtype, prefix_sums
+from graphshuffle.formats.graph import Size, counting
+from graphshuffle.io.metadata import Kind
+from graphshuffle.kernel import kernel
+from graphshuffle.lookup.numbering import Numbering
+from graphshuffle.partition.context import Context
+from graphshuffle.partition.costs import BUILD_ROW_BYTES, SORT_BLOCKS
+from graphshuffle.partition.halo import Halo
+from graphshuffle.partition.routed import PartEdges
+from graphshuffle.runtime.external_sort import ExternalSort
+from graphshuffle.runtime.runs import RECORD_WIDTH, RunBlock
+
+
+class Compressed(NamedTuple):
+    """The next stretch of each of a CSC's or CSR's arrays. Any may be empty."""
+
+    indptr: Array
+    indices: Array
+    ids: Array
+
+
+class LocalPart:
+    def __init__(
+        self, context: Context, numberings: dict[Kind, Numbering], number: int, owned: PartEdges, halo: PartEdges | None
+    ) -> None:
+        self.context, self.numberings, self.number = context, numberings, number
+        self.block_rows = context.plan.paces.building.rows(BUILD_ROW_BYTES)
+        self._owned, self._copied, self._halo = owned, halo, Halo(numberings["node"], number)
+        # A small part is read once, since it may be in very many short runs.
+        small = owned.runs.total <= self.block_rows
+        self._only_block = next(owned.runs.blocks(self.block_rows), None) if small else None
+        self.cut_edges = 0
+
+    def find_halo(self, keep_original_ids: Callable[[Array], None]) -> None:
+        """The first pass over the edges, which must come before all others."""
+        for block in self._owned_blocks(range(self._owned.runs.total)):
+            self.cut_edges += self._halo.add_sources(block.records)
+            keep_original_ids(edge_ids(self._owned, block))
+        for block in self._copied_blocks():
+            self._halo.add_sources(block.records)
+            self._halo.add_sources(block.records[:, 1:])
+        self._halo.close()
+
+    @property
+    def size(self) -> Size:
+        owned_edges, copied = self._owned.runs.total, self._copied.runs.total if self._copied else 0
+        return Size(self._halo.owned, self._halo.owned + self._halo.size, owned_edges, owned_edges + copied)
+
+    def type_bounds(self, kind: Kind) -> list[int]:
+        """The local ID at which each type's owned items start, and then their count."""
+        bounds: list[int] = prefix_sums(self.numberings[kind].counts[self.number]).tolist()
+        return bounds
+
+    def owned_ids(self, kind: Kind) -> Iterator[Array]:
+        return counting(range(*self.numberings[kind].part_range(self.number)), self.block_rows)
+
+    def halo_ids(self, kind: Kind) -> Iterator[Array]:
+        """Shuffle-global IDs, ascending."""
+        return self._halo.members(self.block_rows) if kind == "node" else (ids for _, _, ids in self.halo_edges())
+
+    def owned_edges(self, local_ids: range | None = None) -> Iterator[tuple[Array, Array]]:
+        """Local sources and destinations."""
+        blocks = self._owned_blocks(range(self.size.owned_edges) if local_ids is None else local_ids)
+        return (self._halo.local_endpoints(block.records) for block in blocks)
+
+    def halo_edges(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Local sources and destinations, and shuffle-global edge IDs."""
+        for block in self._copied_blocks():
+            assert self._copied
+            sources, destinations = (self._halo.local_endpoints(block.records[:, end:])[0] for end in (0, 1))
+            yield sources, destinations, edge_ids(self._copied, block)
+
+    def edges(self) -> Iterator[tuple[Array, Array]]:
+        yield from self.owned_edges()
+        yield from (ends[:2] for ends in self.halo_edges())
+
+    def compress(
+        self, edges: Iterable[tuple[Array, Array, Array]], count: int, keys: range, largest_id: int
+    ) -> Iterator[Compressed]:
+        """Group `count` rows of (key, other endpoint, ID) by key, keeping their order. The leading 0 comes first."""
+        dtype = np.dtype(id_dtype(max(self.size.nodes, largest_id)))
+        sorter, end = ExternalSort(dtype, SORT_BLOCKS * self.block_rows, self.context.scratch), 0
+        yield Compressed(np.zeros(1, np.int64), *np.empty((2, 0), dtype))
+        for records, key_counts in sorter.sort((_joined(columns, dtype) for columns in edges), count, keys):
+            yield Compressed(end + np.cumsum(key_counts), records[:, 1], records[:, 2])
+            end += int(key_counts.sum())
+            self.context.job.comm.alarm.check()
+
+    def _owned_blocks(self, local_ids: range) -> Iterator[RunBlock]:
+        if self._only_block and local_ids:
+            records = self._only_block.records[local_ids.start : local_ids.stop]
+            yield self._only_block._replace(records=records)  # Its runs are only asked about for the whole.
+            return
+        for block in self._owned.runs.blocks(self.block_rows, local_ids):
+            self.context.job.comm.alarm.check()
+            yield block
+
+    def _copied_blocks(self) -> Iterator[RunBlock]:
+        for block in self._copied.runs.blocks(self.block_rows) if self._copied else ():
+            self.context.job.comm.alarm.check()
+            yield block
+
+
+def numbered(edges: Iterable[tuple[Array, Array]], first: int = 0) -> Iterator[tuple[Array, Array, Array]]:
+    """Each edge with the next ID."""
+    for one_end, other_end in edges:
+        yield one_end, other_end, np.arange(first, first + len(one_end))
+        first += len(one_end)
+
+
+def by_destination(edges: Iterable[tuple[Array, Array, Array]]) -> Iterator[tuple[Array, Array, Array]]:
+    return ((destinations, sources, ids) for sources, destinations, ids in edges)
+
+
+def edge_ids(edges: PartEdges, block: RunBlock) -> Array:
+    ids = np.empty(len(block.records), np.int64)
+    _add_offsets(block.records, edges.first_ids[block.runs], block.lengths, ids)
+    return ids
+
+
+def _joined(columns: tuple[Array, Array, Array], dtype: np.dtype[Any]) -> Array:
+    records = np.empty((len(columns[0]), RECORD_WIDTH), dtype)
+    _interleave(*columns, records)
+    return records
+
+
+@kernel
+def _interleave(first: Array, second: Array, third: Array, records: Array) -> None:
+    for row in range(len(records)):
+        records[row, 0], records[row, 1], records[row, 2] = first[row], second[row], third[row]
+
+
+@kernel
+def _add_offsets(records: Array, first_ids: Array, lengths: Array, ids: Array) -> None:
+    edge = np.uint64(0)
+    for run in range(len(lengths)):
+        for _ in range(lengths[run]):
+            ids[edge] = first_ids[run] + np.int64(records[edge, 2])
+            edge += np.uint64(1)
