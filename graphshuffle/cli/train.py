@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
-
 import graphshuffle.train as training
 from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
+from graphshuffle.cli.parsing import Argument, Option
 from graphshuffle.sizes import format_size
 
 _STRATEGIES = (
@@ -30,7 +29,6 @@ def _takes(metavar: str, help: str) -> Any:
 
 
 def train(
-    context: Context,
     out: Annotated[str, Argument(metavar="OUT", help="The parts.")],
     strategy: Annotated[list[str] | None, _takes("S", _STRATEGIES)] = None,
     metrics: Annotated[str | None, _takes("FILE", "Write the scores and every round's figures as JSON.")] = None,
@@ -64,7 +62,7 @@ def train(
     ranks: options.Ranks = None,
 ) -> None:
     """Train a graph neural network on the parts, and report its accuracy and traffic."""
-    flags: dict[str, Any] = context.params | {"strategy": ",".join(strategy) if strategy else None}
+    flags: dict[str, Any] = locals() | {"strategy": ",".join(strategy) if strategy else None}
     results = training.train(**flags, progress=True)
     if not speaks():
         return
