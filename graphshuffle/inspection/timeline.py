@@ -6,8 +6,8 @@ from typing import Any
 from graphshuffle.errors import InputError
 from graphshuffle.inspection.result import printable
 from graphshuffle.io.metadata import read_json
-from graphshuffle.runtime.profile import PROFILE_VERSION
 
+_KNOWN_VERSION = 1
 _MAX_PROFILE_BYTES = 2**29
 _MAX_SAMPLES = 100_000  # Of all ranks together, so that the page stays quick.
 _MIN_SAMPLES_OF_RANK = 24
@@ -19,7 +19,7 @@ def read_timeline(path: str) -> dict[str, Any]:
     if profile.get("format") != "graphshuffle-profile":
         hint = ", not the .trace.json beside it" * ("traceEvents" in profile)
         raise InputError(f"{path}: this is not a profile. Give the file that `run --profile` names{hint}.")
-    if profile.get("version") != PROFILE_VERSION:
+    if profile.get("version") != _KNOWN_VERSION:
         raise InputError(
             f"{path}: version {profile.get('version')!r} is not one that this release reads. Upgrade graphshuffle."
         )

@@ -76,7 +76,21 @@ def test_counts_match_the_input(seed, format, tmp_path, monkeypatch):
     json.dumps(found.to_dict(), allow_nan=False)
 
 
-def test_masks_are_found_by_name_or_by_value(tmp_path):
+@pytest.mark.parametrize("format", FORMATS)
+def test_copies_of_edges_are_not_counted(tmp_path, format):
+    graph = random_graph()
+    found = inspect(shuffled(graph, tmp_path, format=format, halo_hops=2, outgoing_edges=True))
+    cut, one_hop = expected_traffic(graph)
+    assert (found.edges.sum(), found.traffic.cut_edges.tolist()) == (684, cut.tolist())
+    assert found.halo_nodes.tolist() == [
+        len(part.nodes) - part.nodes.owned for part in graphshuffle.open(tmp_path / "parts")
+    ]
+    assert found.halo_nodes.sum() > one_hop.sum()
+
+
+@pytest.mark.parametrize("options", [{"cast": "bfloat16"}, {"format": "graphbolt", "store_eids": False}])
+def test_masks_are_found_by_name_or_by_value(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(counting, "_BLOCK_ROWS", 50)
     graph, rng = random_graph(), np.random.default_rng(0)
     masks = {
         "user/train_mask": rng.random(137) < 0.3,
@@ -87,7 +101,7 @@ def test_masks_are_found_by_name_or_by_value(tmp_path):
     last_part_tells = (graph.assignment["item"] == 2).astype(np.uint8) * 7
     graph.features |= masks | {"item/stars": last_part_tells, "item/wide_mask": np.ones((89, 2), bool)}
     expected = {key: by_part(graph, key.split("/")[0], values.reshape(-1) != 0) for key, values in masks.items()}
-    assert as_lists(inspect(shuffled(graph, tmp_path)).masks) == expected
+    assert as_lists(inspect(shuffled(graph, tmp_path, **options)).masks) == expected
 
 
 def test_many_parts_share_cells(out, monkeypatch):
@@ -98,6 +112,7 @@ def test_many_parts_share_cells(out, monkeypatch):
     assert traffic.cut_edges.tolist() == [[cut[rows, columns].sum() for columns in halves] for rows in halves]
 
 
+@pytest.mark.slow
 def test_a_host_with_only_some_parts_reads_the_manifest(out, tmp_path):
     whole, copy = inspect(out).to_dict(), shutil.copytree(out, tmp_path / "parts")
     shutil.rmtree(copy / "part3")

@@ -11,6 +11,7 @@ from tests.inspection.browser import chromium
 from tests.inspection.test_counts import HERE, by_part, expected_traffic, shuffled
 from tests.support.graphs import edit_json, random_graph
 
+pytestmark = pytest.mark.slow
 PROFILE = HERE / "profile-1.json"
 HOSTILE = "</script><img src=x onerror=alert(1)><!--<script>$data&amp;\"'"
 
@@ -105,7 +106,6 @@ def test_parts_on_other_hosts(browser, show, tmp_path):
     assert "starting with part0" in browser.texts(".note")[-1]
 
 
-@pytest.mark.slow
 def test_a_thousand_parts_and_ranks(browser, show, tmp_path):
     graph, profile = random_graph({"n": 5000}, {"n:e:n": 50_000}, 1024), shutil.copy(PROFILE, tmp_path / "many.json")
     edit_json(profile, lambda document: document.update(ranks=document["ranks"] * 512))
@@ -118,7 +118,6 @@ def test_a_thousand_parts_and_ranks(browser, show, tmp_path):
     assert browser.texts("#tip") == [f"parts 800\u2013807 to parts 160\u2013167\n{count} cut edges"]
 
 
-@pytest.mark.slow
 def test_hundreds_of_types(browser, show, tmp_path):
     nodes = {f"type{index}": 9 for index in range(150)}
     show(shuffled(random_graph(nodes, {f"{name}:{'long' * 40}:type0": 5 for name in nodes}), tmp_path))

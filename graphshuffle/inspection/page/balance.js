@@ -7,7 +7,7 @@ const NOTABLE_IMBALANCE = 0.1;
 const amount = (measure, value) => (measure.is_size ? size : whole)(value);
 
 function showBalance(measures) {
-  const reach = Math.min(1, largest(measures.map((each) => Math.max(each.imbalance, shortfall(each)))) || 1);
+  const reach = largest(measures.map((each) => Math.max(each.imbalance, shortfall(each)))) || 1;
   const rows = measures.map((measure) => measureRow(measure, reach));
   rows.forEach((row, index) => {
     row.onclick = row.onfocus = () => {
@@ -23,7 +23,7 @@ const shortfall = (measure) => (measure.total ? 1 - measure.lightest / measure.m
 
 // All rows share one scale, which ends at `reach` on either side of the mean.
 function measureRow(measure, reach) {
-  const [below, above] = [shortfall(measure), measure.imbalance].map((share) => 48 * Math.min(1, share / reach));
+  const [below, above] = [shortfall(measure), measure.imbalance].map((share) => (48 * share) / reach);
   const range = shape(
     "svg",
     { viewBox: "0 0 100 14" },
@@ -62,7 +62,7 @@ function drawBars(measure) {
     line(BARS.left, y(measure.mean), right, y(measure.mean), "guide"),
     label(right + 6, y(measure.mean), "start", "mean"),
     partTicks(parts).map((part) => label(x(part + 0.5), y(0) + 12, "middle", whole(part))),
-    label(right + 6, y(0) + 12, "start", "part"),
+    label(BARS.left - 14, y(0) + 12, "end", "part"),
   );
   const most = `most in part ${measure.heaviest_part}, with ${amount(measure, measure.heaviest)}`;
   refill("measure-name", `${measure.name}: ${measure.total ? most : "none"}`);

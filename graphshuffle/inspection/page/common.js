@@ -21,7 +21,7 @@ function refill(id, ...children) {
   return fill(byId(id), {}, children);
 }
 
-const whole = (count) => Math.round(count).toLocaleString("en-US");
+const whole = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 }).format;
 const percent = (part, total = 1) => `${(total ? (100 * part) / total : 0).toFixed(1)}%`;
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 }).format;
 

@@ -23,6 +23,7 @@ class _Opened:
         except lmdb.Error as error:
             raise InputError(f"{path}: cannot be opened as an LMDB database ({error}).") from None
         self.process = os.getpid()
+        weakref.finalize(self, self.environment.close)  # A cursor that was kept would otherwise hold it open.
         needed = (self.environment.info()["last_pgno"] + 1) * self.environment.stat()["psize"]
         if data_file(path).stat().st_size < needed:  # Reading past the end of a mapped file would kill the process.
             self.environment.close()

@@ -57,6 +57,8 @@ def _from_lines(path: str) -> Iterator[Record]:
                 _check_json(line, path, offset + match.start())
                 yield count, line
                 count += 1
+    if not count:
+        raise InputError(f"{path}: the file has no records. Put one JSON value on each line.")
     yield LENGTH, key_bytes(count)
     yield INFO, _NO_INFO
 

@@ -11,6 +11,7 @@ from graphshuffle.train.samples.sampling import GRAPH_ID, by_graph
 from graphshuffle.train.samples.settings import STAGES, Settings
 
 _NOTHING = "none"
+_LABELS = ("label", "labels", "y")  # As `import`, DistDGL and PyG name them.
 _GRAPH_LABEL = "graph_label"
 _MASKS = {"train": ("train_mask",), "valid": ("val_mask", "valid_mask"), "test": ("test_mask",)}
 _DEFAULT_FANOUTS = (10, 5)
@@ -28,9 +29,10 @@ class Task:
 
 def choose_task(columns: Columns, settings: Settings) -> Task:
     whole_graphs = settings.fanouts is None and bool(columns.types_with(GRAPH_ID))
-    label = settings.label or (_GRAPH_LABEL if whole_graphs else "label")
+    usual = _GRAPH_LABEL if whole_graphs else next(filter(columns.types_with, _LABELS), _LABELS[0])
+    label_type, _, label = (settings.label or usual).rpartition("/")
     needed = [name for name in (label, GRAPH_ID if whole_graphs else _NOTHING) if name != _NOTHING]
-    type = _root_type(columns, settings.type, needed)
+    type = _root_type(columns, settings.type or label_type or None, needed)
     fanouts = None if whole_graphs else settings.fanouts or _DEFAULT_FANOUTS
     features = _features(columns, settings.features, {label, GRAPH_ID, _GRAPH_LABEL})
     return Task(type, fanouts, None if label == _NOTHING else f"{type}/{label}", features)
@@ -38,7 +40,7 @@ def choose_task(columns: Columns, settings: Settings) -> Task:
 
 def _root_type(columns: Columns, asked: str | None, needed: list[str]) -> str:
     if asked is not None and asked not in columns.node_types:
-        raise InputError(f"--type is {asked!r}; the node types are {_some(list(columns.node_types))}.")
+        raise InputError(f"There is no node type {asked!r}; the node types are {_some(list(columns.node_types))}.")
     types = list(columns.node_types) if asked is None else [asked]
     for name in needed:
         if not (types := [type for type in types if f"{type}/{name}" in columns.keys]):

@@ -91,6 +91,17 @@ def test_drawn_splits_are_apart_and_keep_the_classes_even(out, tmp_path):
     assert not any(key.startswith("features") for key in stages[0][0])
 
 
+def test_other_labels_and_bfloat16(tmp_path):
+    graph = labelled_graph()
+    graph.features["user/y"] = graph.features.pop("user/label")
+    out = shuffled(graph, tmp_path, cast="bfloat16")
+    export(out, tmp_path / "usual", features="user/vector")
+    assert [sample["label"][0] for sample in samples(tmp_path / "usual/valid")[:3]] == [1, 2, 0]
+    export(out, tmp_path / "named", label="item/vector", split="1,0,0")
+    labels = np.concatenate([sample["label"] for sample in samples(tmp_path / "named/train")])
+    np.testing.assert_allclose(labels, graph.features["item/vector"], rtol=2**-8)
+
+
 def collection(crossing=False):
     """30 graphs, whose nodes are scattered over the IDs and the parts."""
     graph, rng = random_graph({"atom": 120, "ring": 45}, {}), np.random.default_rng(1)
@@ -150,6 +161,7 @@ def test_wrong_options_create_nothing(out, tmp_path, options, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_wrong_inputs_create_nothing(tmp_path):
     graph = labelled_graph()
     graph.features["user/test_mask"][:] = False

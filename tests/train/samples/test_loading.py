@@ -91,6 +91,8 @@ def test_one_database_may_be_open_many_times(paths):
     assert (first.item(1), second.item(2)) == (1, 2)
     first.open(paths[2])
     assert (first.item(1), second.item(3)) == (201, 3)
+    kept = second.cursor()
+    assert kept.first()
     second.close()
     assert (is_open(paths[0]), is_open(paths[2])) == (False, True)
     assert (first.is_initialized(), second.is_initialized()) == (True, False)
@@ -135,7 +137,9 @@ def test_json_lines(tmp_path, encoding):
 
 def test_bad_records_create_nothing(tmp_path):
     (rows := tmp_path / "rows.jsonl").write_text('{"n": 1}\n\n{"n": \n')
+    (empty := tmp_path / "empty.jsonl").touch()
     for given, message in [
+        (empty, "no records"),
         (rows, "rows.jsonl, line 3"),
         (tmp_path / "none.jsonl", "no such file"),
         ({0: {1, 2}}, "cannot be stored"),
@@ -144,7 +148,7 @@ def test_bad_records_create_nothing(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             write_lmdb(given, tmp_path / "new" / "db")
-    assert list(tmp_path.iterdir()) == [rows]
+    assert sorted(tmp_path.iterdir()) == [empty, rows]
 
 
 def test_wrong_paths_and_missing_splits(paths, tmp_path):
