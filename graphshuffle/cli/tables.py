@@ -4,17 +4,19 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphshuffle.formats.manifest import PartSummary
-from graphshuffle.partition.shuffle import RunSummary
 from graphshuffle.runtime.profile import trace_path
 from graphshuffle.sizes import format_size
+
+if TYPE_CHECKING:
+    from graphshuffle.partition.shuffle import RunSummary
 
 _MAX_DRAWN_ROWS = 128  # rich takes a second for a thousand rows.
 
 
-def print_parts(summary: RunSummary, out: str) -> None:
+def print_parts(summary: "RunSummary", out: str) -> None:
     total = PartSummary(*(sum(values) for values in zip(*(vars(part).values() for part in summary.parts), strict=True)))
     rows = [_part_row(str(number), part) for number, part in enumerate(summary.parts)]
     print_table(["part", "owned nodes", "halo nodes", "edges", "cut", "size"], [*rows, _part_row("all", total)])

@@ -63,8 +63,9 @@ def read_json(location: str, limit_bytes: int = limits.MAX_METADATA_BYTES) -> di
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for name, value in pairs:
-            if found.setdefault(name, value) != value:
+            if name in found and found[name] != value:
                 raise InputError(f"{location}: the key {name!r} appears twice in one object. Keep one.")
+            found[name] = value
         return found
 
     content = storage.read_bytes(location, limit_bytes)

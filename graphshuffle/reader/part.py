@@ -41,7 +41,7 @@ class Part:
             indptr, indices, eids = (graph.tensor(name).mapped() for name in npy.csc_files(type_id))
             return indptr, indices, eids
         sources, destinations = self._endpoints[:, self.edges.rows(edge_type)]
-        rows, order = npy.destinations_of(description, self.number, type_id), np.argsort(destinations, kind="stable")
+        rows, order = npy.destinations_of(description, self.number, type_id), _stable_order(destinations)
         return prefix_sums(np.bincount(destinations - rows.start, minlength=len(rows))), sources[order], order
 
     def edge_blocks(self) -> Iterator[tuple[Array, Array]]:
@@ -96,3 +96,13 @@ class Part:
         local_ids[:owned] = ids[:owned] - graph.owned_edges.start
         local_ids[owned + np.argsort(ids[owned:])] = np.arange(owned, graph.size.edges)
         return local_ids
+
+
+def _stable_order(keys: Array) -> Array:
+    """A plain sort of each key joined to its position is several times as fast as NumPy's stable one."""
+    shift = len(keys).bit_length()
+    if not len(keys) or int(keys.max()).bit_length() + shift > 63:
+        return np.argsort(keys, kind="stable")
+    joined = keys << shift | np.arange(len(keys))
+    joined.sort()
+    return np.asarray(joined & (1 << shift) - 1)
