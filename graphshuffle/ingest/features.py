@@ -19,6 +19,7 @@ from graphshuffle.ingest.tables.base import Block, Table
 from graphshuffle.ingest.tables.matrices import Matrix
 from graphshuffle.ingest.workspace import Tally, Workspace, counted, shown
 from graphshuffle.io.dtypes import stored_dtype
+from graphshuffle.io.parquet_values import number_dtype
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ class NumberCollector:
             return values, empty
         if not _is_numeric(cells.type):
             raise InputError(f"{locate(0)}: holds {shown(cells.type)}; a feature needs numbers or lists of them.")
-        zero = pa.array(np.zeros(1, cells.type.to_pandas_dtype()))[0]
+        zero = pa.array(np.zeros(1, number_dtype(cells.type)))[0]
         return to_numpy(cells.fill_null(zero) if cells.null_count else cells), to_numpy(cells.is_null())
 
 
@@ -158,7 +159,7 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 def _natural_dtype(sides: list[pa.Array]) -> np.dtype[Any]:
     kinds = [cells.type.value_type if _is_list(cells.type) else cells.type for cells in sides]
-    return np.result_type(*{kind.to_pandas_dtype() if _is_numeric(kind) else np.float32 for kind in kinds})
+    return np.result_type(*{number_dtype(kind) if _is_numeric(kind) else np.float32 for kind in kinds})
 
 
 Collector = LabelCollector | NumberCollector
