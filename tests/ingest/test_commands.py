@@ -1,11 +1,10 @@
 import pyarrow.parquet as pq
-from click.testing import CliRunner
 
 from graphshuffle.cli.main import program
 from tests.ingest.reading import Graph, pairs
 
 
-def test_from_an_edge_list_to_parts_and_back(write, tmp_path, monkeypatch):
+def test_from_an_edge_list_to_parts_and_back(write, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write("e.csv", "x;ann;bob\ny;bob;bob\nz;cy;ann\n")
     outputs = []
@@ -15,8 +14,8 @@ def test_from_an_edge_list_to_parts_and_back(write, tmp_path, monkeypatch):
         "verify graph out",
         "restore out out/part*/orig_nids.dgl ids.parquet --raw-ids graph",
     ):
-        outputs.append(CliRunner().invoke(program, command.split(), catch_exceptions=False))
-        assert outputs[-1].exit_code == 0, outputs[-1].output
-    assert outputs[0].stdout == "Wrote 3 nodes and 2 edges to graph.\n" and "Dropped 1 loop" in outputs[0].stderr
+        assert not program(command.split(), standalone_mode=False)
+        outputs.append(capsys.readouterr())
+    assert outputs[0].out == "Wrote 3 nodes and 2 edges to graph.\n" and "Dropped 1 loop" in outputs[0].err
     assert Graph("graph").edges() == pairs("bob-ann ann-cy")
     assert pq.read_table("ids.parquet").to_pydict() == {"id": ["bob", "ann", "cy"], "value": [0, 1, 2]}

@@ -76,6 +76,8 @@ PARQUET = {
 
 @pytest.mark.parametrize("name", PARQUET)
 def test_parquet(name, tmp_path):
+    if name == "float16":
+        pytest.importorskip("pyarrow", minversion="15")
     assert_same(read(saved(tmp_path, PARQUET[name][0])), PARQUET[name][1])
 
 

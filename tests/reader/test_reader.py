@@ -74,6 +74,7 @@ def test_large_features_are_mapped_and_read_only(tmp_path):
 
 @pytest.mark.parametrize("library", ["pyg", "dgl"])
 def test_conversions_hold_the_parts_edges_and_all_their_features(library, parts):
+    pytest.importorskip("torch_geometric" if library == "pyg" else "dgl")
     converted = parts[3].to_pyg() if library == "pyg" else parts[3].to_dgl()
     node_key, edge_key = ("n_id", "e_id") if library == "pyg" else ("_ID", "_ID")
     nodes = {name: converted[name] if library == "pyg" else converted.nodes[name].data for name in GRAPH.nodes}
