@@ -23,7 +23,7 @@ import graphshuffle
 from graphshuffle.train import train
 
 CLIENTS = 10
-MOLECULES = ("MUTAG", "PTC_MR", "BZR")
+MOLECULES = ("MUTAG", "PTC_MR")
 Options = dict[str, Any]
 
 
@@ -62,10 +62,10 @@ def proteins(data: Path, out: Path) -> None:
 
 
 def molecules(data: Path, out: Path) -> None:
-    """One client for each set. The sets number their atoms differently, so each keeps its own codes."""
+    """Two clients for each set, which take its graphs in turn. The sets number their atoms differently, so each keeps its own codes."""
     columns: dict[str, list[Any]] = defaultdict(list)
     starts = {"edges": 0, "label": 0, "graph_id": 0, "graph_label": 0}
-    for client, name in enumerate(MOLECULES):
+    for number, name in enumerate(MOLECULES):
         graph, whole = out.with_suffix(f".{name}"), out.with_suffix(f".{name}-whole")
         graphshuffle.import_graph(data / f"raw/tu/{name}.zip", graph, overwrite=True)
         graphshuffle.run(graph, whole, parts=1, overwrite=True)
@@ -74,7 +74,7 @@ def molecules(data: Path, out: Path) -> None:
             columns[key].append(
                 start + (np.array(part.coo()).T if key == "edges" else part.nodes.features[f"node/{key}"])
             )
-        columns["part"].append(np.full(part.nodes.owned, client))
+        columns["part"].append(2 * number + columns["graph_id"][-1] % 2)
         starts |= {key: columns[key][-1].max() + 1 for key in ("label", "graph_id")}
         starts["edges"] += part.nodes.owned
     joined = {key: np.concatenate(blocks) for key, blocks in columns.items()}

@@ -71,7 +71,7 @@ def read_config(path: str) -> Config:
 
 
 def _sections(path: str) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="")
     parser.optionxform = str  # type: ignore[assignment, method-assign]  # Arguments keep their case.
     try:
         parser.read_string(read_text(path), source=path)

@@ -50,13 +50,22 @@ def summed_loss(scores: Tensor, labels: Tensor) -> Tensor:
 
 
 def flatten(tensors: Iterable[Tensor]) -> Array:
-    return torch.cat([tensor.detach().flatten() for tensor in tensors]).float().numpy(force=True)
+    """A matrix that is stored column by column is read in that order."""
+    rows = [(tensor.T if _is_by_column(tensor) else tensor).detach().flatten() for tensor in tensors]
+    return torch.cat(rows).float().numpy(force=True)
 
 
 def unflatten(vector: Array, tensors: list[Tensor]) -> list[Tensor]:
     """The vector, cut into the shapes of the tensors and put on their device."""
     pieces = torch.split(torch.from_numpy(vector).to(tensors[0].device), [tensor.numel() for tensor in tensors])
-    return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
+    return [
+        piece.view(tensor.T.shape).T if _is_by_column(tensor) else piece.view(tensor.shape)
+        for piece, tensor in zip(pieces, tensors, strict=True)
+    ]
+
+
+def _is_by_column(tensor: Tensor) -> bool:
+    return tensor.ndim == 2 and not tensor.is_contiguous()
 
 
 class Trainer:

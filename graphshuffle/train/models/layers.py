@@ -36,6 +36,11 @@ class _GIN(GINConv):  # type: ignore[misc]
 
 
 class _GCN(GCNConv):  # type: ignore[misc]
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        # Stored as the sparse product reads it. Transposing it in every step would take longer than the product.
+        self.lin.weight = nn.Parameter(self.lin.weight.detach().T.contiguous().T)
+
     def forward(self, rows: Tensor | SparseMatrix, graph: Graph) -> Any:
         """The halo is fetched once the rows have been narrowed."""
         return graph.normalized @ graph.with_halo(rows @ self.lin.weight.T) + self.bias

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from graphshuffle.arrays import Array
+from graphshuffle.errors import InputError
 from graphshuffle.train.post import Letter
 from graphshuffle.train.results.summary import SPLITS
 
@@ -30,6 +31,8 @@ def _accuracy(scores: Array, labels: Array) -> float:
 def _figures(scores: Array, labels: Array) -> dict[str, Any]:
     from sklearn.metrics import precision_recall_fscore_support, roc_auc_score  # Slow, and only rank 0 needs it.
 
+    if not np.isfinite(scores).all():
+        raise InputError("The model's scores are not finite. Scale the features, or lower --learning-rate.")
     logs, present = log_softmax(scores.astype(np.float64), axis=1), np.unique(labels)
     precision, recall, f1, _ = precision_recall_fscore_support(
         labels, scores.argmax(axis=1), average="macro", zero_division=1

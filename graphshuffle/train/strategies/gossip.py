@@ -30,6 +30,7 @@ class Gossip(Rule):
 
     def start(self, clients: Sequence[Client]) -> None:
         super().start(clients)
+        self.workshop.job.monitor.note(f"Each node keeps a log in {self._folder}.")
         self._logs = {client.number: _open_log(self._folder, client.number, self.strategy) for client in clients}
         for client in clients:
             node, rank = client.number, self.workshop.mapping.rank_of(client.number)

@@ -92,6 +92,7 @@ def test_a_config_sets_the_built_in_classes(shapes):
         ("[MODEL]\nwidth = 2", "unknown key 'width'"),
         ("[MODEL]\nmodel_package = own_classes\nmodel_class = OneRow", "one row of class scores for each label"),
         ("[SHARNG]", r"unknown section \[SHARNG\]"),
+        ("[DEFAULT]\nlr = 1", r"unknown section \[DEFAULT\]"),
         ("lr = 1", "not an INI file"),
     ],
     ids=lambda text: text[-24:],

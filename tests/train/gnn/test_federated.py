@@ -41,12 +41,12 @@ def test_only_the_named_group_is_shared(shapes, strategy, shared):
 def test_fedprox_adds_the_proximal_term(four):
     rule = started_rule(four, strategy="fedprox:mu=3", dropout=0, local_epochs=4)
     plain = started_rule(four, strategy="local", dropout=0).clients[0]
-    origin, ((graph, labels),) = torch.tensor(plain.read("everything")), plain.dataset.get_trainset()
+    ((graph, labels),), origins = plain.dataset.get_trainset(), plain.state()
     for _ in range(4):
         plain.optimizer.zero_grad()
-        distance = torch.nn.utils.parameters_to_vector(plain.model.parameters()) - origin
+        distance = sum((weight - origins[name]).square().sum() for name, weight in plain.model.named_parameters())
         loss = torch.nn.functional.cross_entropy(plain.model(graph), labels, ignore_index=-1)
-        (loss + 3 / 2 * distance.square().sum()).backward()
+        (loss + 3 / 2 * distance).backward()
         plain.optimizer.step()
     np.testing.assert_allclose(play_round(rule, 1)[0][0], plain.read("everything"), atol=1e-5)
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import os
+import shutil
 import sys
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch_geometric.nn import GCNConv, RGCNConv, SAGEConv
 
 import graphshuffle
 from graphshuffle.train import train
+from tests.support.ranks import on_ranks
 from tests.support.running import command, free_port, public_data, shuffle
 from tests.train.gnn.making import QUICK, communities, losses, started_rule
 
@@ -86,6 +89,27 @@ def test_ranks_change_nothing(parts, ranks, request, tmp_path):
         assert (theirs["bytes_sent"], theirs["test"]["by_part"]) == (result["bytes_sent"], result["test"]["by_part"])
         saved = [np.load(tmp_path / name / folder / "probabilities.npy") for name in ("alone", "together")]
         np.testing.assert_allclose(*saved, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"format": "arrays"}, {"format": "graphbolt", "halo_hops": 2}])
+def test_the_format_and_the_halo_change_nothing(four, options):
+    edges, columns = communities()
+    graphshuffle.partition_graph(edges, "out", node_data=columns, assignment=four.parent / "assignment.npy", **options)
+    for plain, other in zip(*(train(out, strategy="sync,fedavg", **QUICK) for out in (four, "out")), strict=True):
+        np.testing.assert_allclose(losses(vars(other)), losses(vars(plain)), rtol=1e-5)
+        assert other.bytes_sent == plain.bytes_sent
+
+
+@pytest.mark.slow
+def test_a_rank_needs_only_its_own_parts(four):
+    for rank in (0, 1):
+        shutil.copytree(four, f"host{rank}", ignore=shutil.ignore_patterns(f"part{1 - rank}", f"part{3 - rank}"))
+    on_ranks(2, train_on_own_host, train(four, strategy="gossip", **QUICK)[0].test.loss)
+
+
+def train_on_own_host(loss):
+    _, gossip = train(f"host{os.environ['RANK']}", strategy="sync,gossip", **QUICK)
+    assert gossip.test.loss == pytest.approx(float(loss))
 
 
 @pytest.mark.slow
