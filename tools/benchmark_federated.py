@@ -25,23 +25,24 @@ from graphshuffle.train import train
 CLIENTS = 10
 MOLECULES = ("MUTAG", "PTC_MR")
 Options = dict[str, Any]
+PartsMaker = Callable[[Path, Path, int], None]  # From DATA, into a folder, for a seed.
 
 
 @dataclass(frozen=True)
 class Workload:
-    make_parts: Callable[[Path, Path], None]  # From DATA, into a folder.
+    make_parts: PartsMaker
     options: Options
     rows: dict[str, Options]
 
 
-def cora_as_shipped(data: Path, out: Path) -> None:
+def cora_as_shipped(data: Path, out: Path, seed: int) -> None:
     graphshuffle.run(data / "chunked/cora", out, assignment=data / "chunked/cora/assignment")
 
 
-def citation_graph(name: str) -> Callable[[Path, Path], None]:
-    """FED-PUB's protocol: the largest component, with rows that add up to 1, cut by METIS."""
+def citation_graph(name: str) -> PartsMaker:
+    """FED-PUB's protocol: the largest component, with rows that add up to 1, split at random and cut by METIS."""
 
-    def make_parts(data: Path, out: Path) -> None:
+    def make_parts(data: Path, out: Path, seed: int) -> None:
         folder = data / "raw" / name
         features, labels = scipy.sparse.load_npz(folder / "features.npz").toarray(), np.load(folder / "labels.npy")
         sources, destinations = np.loadtxt(folder / "edges.csv", np.int64, delimiter=",", skiprows=1).T
@@ -49,19 +50,21 @@ def citation_graph(name: str) -> Callable[[Path, Path], None]:
         components = connected_components(arcs, directed=False)[1]
         kept = np.flatnonzero(components == np.bincount(components).argmax())
         features = (features / features.sum(axis=1, keepdims=True).clip(min=1)).astype(np.float32)
-        columns = {"feat": features[kept], "label": labels[kept]}
+        splits = np.digitize(np.random.default_rng(seed).permutation(len(kept)) / len(kept), [0.2, 0.6])
+        masks = {f"{split}_mask": splits == index for index, split in enumerate(("train", "val", "test"))}
+        columns = {"feat": features[kept], "label": labels[kept]} | masks
         edges = arcs[kept][:, kept].nonzero()
-        graphshuffle.partition_graph(edges, out, node_data=columns, parts=CLIENTS, method="metis")
+        graphshuffle.partition_graph(edges, out, node_data=columns, parts=CLIENTS, method="metis", seed=seed)
 
     return make_parts
 
 
-def proteins(data: Path, out: Path) -> None:
+def proteins(data: Path, out: Path, seed: int) -> None:
     graphshuffle.import_graph(data / "raw/tu/PROTEINS.zip", out.with_suffix(".graph"), overwrite=True)
-    graphshuffle.run(out.with_suffix(".graph"), out, parts=CLIENTS, method="random")
+    graphshuffle.run(out.with_suffix(".graph"), out, parts=CLIENTS, method="random", seed=seed)
 
 
-def molecules(data: Path, out: Path) -> None:
+def molecules(data: Path, out: Path, seed: int) -> None:
     """Two clients for each set, which take its graphs in turn. The sets number their atoms differently, so each keeps its own codes."""
     columns: dict[str, list[Any]] = defaultdict(list)
     starts = {"edges": 0, "label": 0, "graph_id": 0, "graph_label": 0}
@@ -93,7 +96,6 @@ def of_graphs(thresholds: str, seq_length: int) -> dict[str, Options]:
 
 
 FED_PUB = {
-    "split": "0.2,0.4,0.4",
     "hidden": 128,
     "linear_head": True,
     "weight_decay": 1e-6,
@@ -113,15 +115,21 @@ WORKLOADS = {
     "defaults": Workload(cora_as_shipped, {}, {"sync": {}}),
     "cora": Workload(citation_graph("cora"), FED_PUB, FED_PUB_ROWS),
     "citeseer": Workload(citation_graph("citeseer"), FED_PUB, FED_PUB_ROWS),
+    # FED-PUB's released code trains at this rate, and raises it to 0.01 for Cora alone.
+    "citeseer-0.001": Workload(
+        citation_graph("citeseer"),
+        FED_PUB | {"learning_rate": 0.001},
+        {row: FED_PUB_ROWS[row] for row in ("local", "fedper")},
+    ),
     "proteins": Workload(proteins, {}, of_graphs("eps1=0.03:eps2=0.06", 10)),
     "molecules": Workload(molecules, {}, of_graphs("eps1=0.07:eps2=0.28", 5)),
 }
 
 
 def measure(data: Path, work: Path, name: str, row: str, seed: int) -> Options:
-    workload, out = WORKLOADS[name], work / name
+    workload, out = WORKLOADS[name], work / f"{name}-{seed}"
     if not (out / "metadata.json").exists():
-        workload.make_parts(data, out)
+        workload.make_parts(data, out, seed)
     started = time.process_time()
     (result,) = train(out, **workload.options | workload.rows[row], seed=seed)
     norms = result.details.get("norms", [])
@@ -130,6 +138,7 @@ def measure(data: Path, work: Path, name: str, row: str, seed: int) -> Options:
         "row": row,
         "seed": seed,
         "mean_of_clients": statistics.mean(each for each in result.test.by_part if each is not None),
+        "by_client": result.test.by_part,
         "accuracy": result.test.accuracy,
         "bytes_sent": result.bytes_sent,
         "clusters": len(result.details.get("clusters", [])),
