@@ -65,7 +65,7 @@ def proteins(data: Path, out: Path, seed: int) -> None:
 
 
 def molecules(data: Path, out: Path, seed: int) -> None:
-    """Two clients for each set, which take its graphs in turn. The sets number their atoms differently, so each keeps its own codes."""
+    """Two clients share each set. The sets number their atoms differently, so each keeps its own codes."""
     columns: dict[str, list[Any]] = defaultdict(list)
     starts = {"edges": 0, "label": 0, "graph_id": 0, "graph_label": 0}
     for number, name in enumerate(MOLECULES):

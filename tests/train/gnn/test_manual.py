@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from graphshuffle.cli.main import make_app
+from graphshuffle.cli.main import program
 from tests.support.running import command, public_data, shuffle
 from tests.train.gnn.making import write_collection
 
@@ -25,9 +25,9 @@ def test_examples(four, capsys):
     model, script = blocks("python")
     Path("my_models.py").write_text(model)
     Path("config.ini").write_text(*blocks("ini"))
-    for program, name, *words in map(shlex.split, "".join(blocks("sh")).splitlines()):
-        if program == "graphshuffle":
-            make_app([name])([name, *words, *["--rounds", "3"] * (name == "train")], standalone_mode=False)
+    for first, name, *words in map(shlex.split, "".join(blocks("sh")).splitlines()):
+        if first == "graphshuffle":
+            program.main([name, *words, *["--rounds", "3"] * (name == "train")], standalone_mode=False)
     exec(script, {})
     assert len(Path("predictions.csv").read_text().splitlines()) == 241
     assert Path("comparison.png").read_bytes().startswith(b"\x89PNG")
@@ -46,5 +46,5 @@ def test_a_missing_column_on_two_ranks_is_one_message(four):
 @pytest.mark.parametrize(("name", "figure", "least"), [("acm", "accuracy", 0.85), ("tolokers", "auc", 0.65)])
 def test_public_graphs_need_no_flags(name, figure, least, tmp_path):
     out = shuffle(public_data() / "chunked" / name, tmp_path / "out")
-    make_app(["train"])(["train", str(out), "--metrics", "m.json"], standalone_mode=False)
+    program.main(["train", str(out), "--metrics", "m.json"], standalone_mode=False)
     assert json.loads(Path("m.json").read_text())["test"][figure] > least
