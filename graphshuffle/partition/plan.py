@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from graphshuffle import limits
 from graphshuffle.arrays import Array
@@ -16,10 +17,9 @@ from graphshuffle.io.layout import FileLayout
 from graphshuffle.io.metadata import KINDS, ChunkedGraph, read_graph
 from graphshuffle.lookup.numbering import Numbering
 from graphshuffle.partition.assignment.choice import Choice
-from graphshuffle.partition.assignment.choosing import starting_point
 from graphshuffle.partition.assignment.constraints import mask_specs
 from graphshuffle.partition.assignment.folder import open_folder
-from graphshuffle.partition.assignment.recipe import Recipe, choose_recipe, needs_edges
+from graphshuffle.partition.assignment.formulas import starting_point
 from graphshuffle.partition.assignment.source import Assignment
 from graphshuffle.partition.costs import Paces, choose_paces
 from graphshuffle.partition.inputs import Inputs, original_id_columns, survey_inputs
@@ -30,6 +30,9 @@ from graphshuffle.partition.settings import RunSettings
 from graphshuffle.runtime.budget import Budget
 from graphshuffle.runtime.job import Job
 
+if TYPE_CHECKING:
+    from graphshuffle.partition.assignment.recipe import Recipe
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -39,7 +42,7 @@ class Plan:
     ownership: Ownership
     budget: Budget
     paces: Paces
-    recipe: Recipe | None  # If the parts are yet to be chosen from the edges.
+    recipe: "Recipe | None"  # If the parts are yet to be chosen from the edges.
 
     @property
     def graph(self) -> ChunkedGraph:
@@ -84,8 +87,10 @@ def make_plan(job: Job, settings: RunSettings, ranks: int, measure: Callable[[],
     _check_range_count(graph, parts)
     inputs = survey_inputs(job.comm, graph, parts, ranks, original_id_columns(graph.nodes), scan)
     budget, recipe = measure(), None
-    if settings.parts and needs_edges(settings.choice):
-        recipe = choose_recipe(inputs, _sub_part_choice(settings), budget, ranks)
+    if settings.parts and (choice := _sub_part_choice(settings)).needs_edges:
+        from graphshuffle.partition.assignment.recipe import choose_recipe  # Other runs need not load the methods.
+
+        recipe = choose_recipe(inputs, choice, budget, ranks)
         assignment = replace(assignment, method=recipe.choice.method, origin=recipe.origin)
     paces = choose_paces(inputs, assignment, settings, recipe.leaves(budget) if recipe else budget, ranks)
     return Plan(settings, inputs, assignment, Ownership(parts, ranks), budget, paces, recipe)

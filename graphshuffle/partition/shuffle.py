@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass
 
 from graphshuffle.formats.manifest import PartSummary
-from graphshuffle.partition.assignment.choosing import chosen_labels
 from graphshuffle.partition.build.stage import build_parts
 from graphshuffle.partition.edges import route_edges
 from graphshuffle.partition.features import route_features
@@ -43,6 +42,8 @@ def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary
     with open_context(job, plan, workspace) as context:
         chosen = None
         if plan.recipe:
+            from graphshuffle.partition.assignment.choosing import chosen_labels  # Other runs need not load it.
+
             chosen = chosen_labels(job, context.scratch, plan.budget, inputs, plan.recipe, plan.assignment)
         with stage("number nodes", graph.nodes.total, "nodes"):
             nodes = number_nodes(context, chosen)

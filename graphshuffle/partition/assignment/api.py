@@ -20,8 +20,9 @@ from graphshuffle.partition.assignment.choice import (
 )
 from graphshuffle.partition.assignment.constraints import mask_specs
 from graphshuffle.partition.assignment.folder import open_folder
+from graphshuffle.partition.assignment.formulas import starting_point
 from graphshuffle.partition.assignment.quality import Balance, balances, cut_and_halo
-from graphshuffle.partition.assignment.recipe import Recipe, choose_recipe, needs_edges
+from graphshuffle.partition.assignment.recipe import Recipe, choose_recipe
 from graphshuffle.partition.assignment.source import Assignment
 from graphshuffle.partition.assignment.writing import check_writable, write_folder
 from graphshuffle.partition.inputs import Inputs, survey_inputs
@@ -93,7 +94,7 @@ def assign_on_rank(job: Job, settings: AssignSettings) -> AssignSummary:
     with stage("plan"):
         inputs, start, budget, recipe = _plan(job, settings)
     nodes, edges = inputs.graph.nodes, inputs.graph.edges.total
-    chooses = settings.assignment is None and needs_edges(recipe.choice)
+    chooses = settings.assignment is None and recipe.choice.needs_edges
     method = recipe.choice.method if chooses else start.method
     job.monitor.note(f"method: {recipe if chooses else method}")
     with (
@@ -114,7 +115,7 @@ def _plan(job: Job, settings: AssignSettings) -> tuple[Inputs, Assignment, Budge
     options = {f"--{name}": getattr(settings, name) for name in ("parts", "method", "seed", "balance", "imbalance")}
     job.agree(options | {"the content of the metadata": graph.digest})
     if settings.assignment is None:
-        start, choice = choosing.starting_point(graph.nodes, settings.choice, comm.size), settings.choice
+        start, choice = starting_point(graph.nodes, settings.choice, comm.size), settings.choice
     else:
         start = open_folder(comm, settings.assignment, graph.nodes, comm.size)
         choice = Choice(start.parts, "range", 0, settings.balance, settings.imbalance)

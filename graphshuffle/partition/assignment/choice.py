@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from graphshuffle import limits
 from graphshuffle.errors import InputError
+from graphshuffle.options import check_choice, check_range, listed
 
 METHODS = ("auto", "random", "range", "metis", "kaminpar", "stream")
 FORMULAS = ("random", "range")
@@ -21,6 +22,11 @@ class Choice:
     seed: int
     balance: tuple[str, ...]
     imbalance: float
+
+    @property
+    def needs_edges(self) -> bool:
+        """The formulas spread nodes and types evenly by themselves."""
+        return self.parts > 1 and (self.method not in FORMULAS or not {*self.balance} <= {"nodes", "types"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +45,11 @@ class ChoiceSettings:
             raise InputError("Give either --assignment DIR, or --parts K to have the parts chosen.")
         if self.assignment is not None and self.method is not None:
             raise InputError("--method chooses the parts, so it cannot go with --assignment. Use --parts K with it.")
-        if self.parts is not None and not 1 <= self.parts <= limits.MAX_PARTS:
-            raise InputError(f"--parts is {self.parts}; expected 1 to {limits.MAX_PARTS}.")
-        if not 0 <= self.seed < 2**31:
-            raise InputError(f"--seed is {self.seed}; expected 0 to {2**31 - 1}.")
-        if self.method is not None and self.method not in METHODS:
-            raise InputError(f"--method has the value {self.method!r}; expected one of {', '.join(METHODS)}.")
+        if self.parts is not None:
+            check_range("--parts", self.parts, 1, limits.MAX_PARTS)
+        check_range("--seed", self.seed, 0, 2**31 - 1)
+        if self.method is not None:
+            check_choice("--method", self.method, METHODS)
 
     @property
     def choice(self) -> Choice:
@@ -54,8 +59,7 @@ class ChoiceSettings:
 
 def parse_balance(names: str | Collection[str]) -> tuple[str, ...]:
     """From a list or a comma list, in any order. Nodes are always balanced."""
-    listed = names.split(",") if isinstance(names, str) else names
-    return tuple(sorted({*DEFAULT_BALANCE, *(name.strip() for name in listed)} - {""}))
+    return listed([*DEFAULT_BALANCE, *listed(names)])
 
 
 def parse_imbalance(imbalance: float | str) -> float:

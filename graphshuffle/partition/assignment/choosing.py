@@ -7,11 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from graphshuffle.errors import InputError
-from graphshuffle.io.metadata import Items
 from graphshuffle.partition.assignment.choice import FORMULAS, LIBRARIES, Choice
-from graphshuffle.partition.assignment.constraints import Limits, limits_for, mask_specs
-from graphshuffle.partition.assignment.formulas import by_formula
+from graphshuffle.partition.assignment.constraints import Limits, limits_for
 from graphshuffle.partition.assignment.graph.disk import DiskGraph
 from graphshuffle.partition.assignment.graph.loading import load_graph
 from graphshuffle.partition.assignment.graph.site import NodeArray, Site
@@ -28,14 +25,6 @@ from graphshuffle.partition.labels import LABEL, LabelLog, Labels
 from graphshuffle.runtime.budget import SLOWEST, Budget
 from graphshuffle.runtime.job import Job
 from graphshuffle.runtime.scratch import Scratch
-
-
-def starting_point(nodes: Items, choice: Choice, ranks: int) -> Assignment:
-    """The result of a formula. A method that reads edges replaces its parts."""
-    if choice.parts > max(1, nodes.total):
-        raise InputError(f"--parts is {choice.parts}, but the graph has only {nodes.total} nodes. Ask for fewer.")
-    mask_specs(nodes, choice.balance)
-    return by_formula(nodes, choice.parts, choice.method if choice.method in FORMULAS else "range", choice.seed, ranks)
 
 
 @contextlib.contextmanager

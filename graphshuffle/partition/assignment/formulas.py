@@ -5,13 +5,22 @@ import functools
 import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums
+from graphshuffle.errors import InputError
 from graphshuffle.io.metadata import ColumnSpec, Items
 from graphshuffle.kernel import kernel
+from graphshuffle.partition.assignment.choice import FORMULAS, Choice
 from graphshuffle.partition.assignment.source import Assignment
 from graphshuffle.partition.inputs import computed_column
 from graphshuffle.partition.survey import Survey, cut_pieces
 
 _ROUNDS = 4
+
+
+def starting_point(nodes: Items, choice: Choice, ranks: int) -> Assignment:
+    """The result of a formula. A method that reads edges replaces its parts."""
+    if choice.parts > max(1, nodes.total):
+        raise InputError(f"The graph has only {nodes.total} nodes, too few for {choice.parts} parts. Ask for fewer.")
+    return by_formula(nodes, choice.parts, choice.method if choice.method in FORMULAS else "range", choice.seed, ranks)
 
 
 def by_formula(nodes: Items, parts: int, method: str, seed: int, ranks: int) -> Assignment:

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphshuffle.arrays import id_dtype
 from graphshuffle.errors import InputError
-from graphshuffle.partition.assignment.choice import FORMULAS, LIBRARIES, Choice
+from graphshuffle.partition.assignment.choice import LIBRARIES, Choice
 from graphshuffle.partition.assignment.constraints import Constraints, find_constraints
 from graphshuffle.partition.assignment.graph.builder import WORDS_PER_RECORD, block_records
 from graphshuffle.partition.assignment.graph.disk import batch_count
@@ -98,11 +98,6 @@ class _Model:
         # METIS keeps every level. Each halves the nodes, but without communities hardly lessens the arcs.
         levels = min(8.0, math.log2(max(2.0, nodes / (30 * self.parts))))
         return (method in _PACKAGES) * (_SOLVER_BYTES + 160 * nodes + int(16 * (1 + levels) * arcs))
-
-
-def needs_edges(choice: Choice) -> bool:
-    """The formulas spread nodes and types evenly by themselves."""
-    return choice.parts > 1 and (choice.method not in FORMULAS or not {*choice.balance} <= {"nodes", "types"})
 
 
 def choose_recipe(inputs: Inputs, choice: Choice, budget: Budget, ranks: int) -> Recipe:

@@ -5,6 +5,8 @@ import importlib.util
 import json
 import os
 import re
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -34,6 +36,20 @@ def test_run_with_parts_is_assign_and_then_run(planted, tmp_path):
     graphshuffle.run(folder, tmp_path / "two", assignment=tmp_path / "a", fsync=False)
     graphshuffle.run(folder, tmp_path / "one", parts=4, balance=["train_mask"], imbalance=0.05, fsync=False)
     assert output_bytes(tmp_path / "one") == output_bytes(tmp_path / "two")
+
+
+def test_a_lone_part_has_its_trainers_balanced_by_a_mask_of_any_dtype(tmp_path):
+    graph = random_graph()
+    graph.features["user/train_mask"] = np.float32(np.arange(137) < 20)
+    options = {"method": "range", "balance": "train_mask", "trainers_per_part": 2, "cast": "bfloat16"}
+    graphshuffle.run(write_graph(graph, tmp_path / "in"), tmp_path / "out", parts=1, fsync=False, **options)
+    assert np.bincount(graphshuffle.open(tmp_path / "out").gather("user/trainer_id", range(20))).tolist() == [10, 10]
+
+
+def test_the_shuffle_loads_no_method_until_it_needs_one():
+    code = "import sys, graphshuffle.partition.api; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "assignment.folder" in loaded and "assignment.methods" not in loaded
 
 
 @pytest.mark.parametrize("method", ["random", "range"])

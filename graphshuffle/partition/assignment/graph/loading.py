@@ -8,6 +8,7 @@ import numpy as np
 from graphshuffle.arrays import Array, prefix_sums, spans
 from graphshuffle.errors import InputError
 from graphshuffle.io.columns import Piece
+from graphshuffle.io.dtypes import BFLOAT16, widen_bfloat16
 from graphshuffle.kernel import kernel
 from graphshuffle.partition.assignment.constraints import Constraints
 from graphshuffle.partition.assignment.graph.builder import GraphBuilder
@@ -63,6 +64,7 @@ class _Reader:
         first = self._type_starts[piece.column.spec.type_id] + masks.first_rows[index]
         constraint = self._constraints.names.index(piece.column.spec.key)
         for block in piece.read_rows(BLOCK_NODES, self._site.scratch.folder):
+            block = widen_bfloat16(block) if block.dtype == BFLOAT16 else block  # As `--cast` may leave it.
             _check_mask(piece, done, block.reshape(-1))
             yield self._builder.weight_records(first + done + np.flatnonzero(block), constraint)
             done += len(block)

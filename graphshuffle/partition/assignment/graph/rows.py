@@ -10,6 +10,7 @@ import numpy as np
 
 from graphshuffle.arrays import Array
 from graphshuffle.kernel import kernel
+from graphshuffle.runtime.runs import RECORD_WIDTH
 
 _MIN_SLOTS = 256
 
@@ -33,7 +34,7 @@ class Rows(NamedTuple):
 
     def records(self, sources: Array) -> Array:
         """One (source, target, mark) for each arc."""
-        records = np.empty((len(self.targets), 3), self.marks.dtype)
+        records = np.empty((len(self.targets), RECORD_WIDTH), self.marks.dtype)
         records[:, 0] = np.repeat(sources.astype(records.dtype, copy=False), self.degrees)
         records[:, 1], records[:, 2] = self.targets, self.marks
         return records
