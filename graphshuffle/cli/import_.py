@@ -53,8 +53,8 @@ def import_(
     imported = graphshuffle.import_graph(
         source,
         folder,
-        columns=[int(name) if name.isdecimal() else name for name in _listed(columns)],
-        node_types=_listed(node_types),
+        columns=columns or (),
+        node_types=node_types or (),
         reverse=reverse,
         drop_loops=drop_loops,
         drop_repeats=drop_repeats,
@@ -73,10 +73,6 @@ def import_(
         for name, count in (imported.nodes | imported.edges).items():
             print(f"{count:>15,}  {name}")
     print(f"Wrote {_total(imported.nodes, 'nodes')} and {_total(imported.edges, 'edges')} to {folder}.")
-
-
-def _listed(text: str | None) -> list[str]:
-    return [] if text is None else [name.strip() for name in text.split(",")]
 
 
 def _total(counts: dict[str, int], noun: str) -> str:

@@ -11,10 +11,10 @@ from graphshuffle.ingest.attributes import Attributes, select_rows, selected, se
 from graphshuffle.ingest.numbering import Numbering, first_appearances
 from graphshuffle.ingest.options import Policy
 from graphshuffle.ingest.rows import RowFile
+from graphshuffle.ingest.spec import EdgeType
 from graphshuffle.ingest.strings import strings_from
 from graphshuffle.ingest.workspace import Workspace, counted
 
-EdgeType = tuple[str, str, str]
 _EDGE_BYTES = 32
 
 

@@ -5,14 +5,7 @@ from functools import partial
 from typing import get_args
 
 from graphshuffle.ingest.formats.detect import read_source
-from graphshuffle.ingest.options import (
-    Dialect,
-    Format,
-    Policy,
-    RepeatedNodes,
-    Roles,
-    UnknownNodes,
-)
+from graphshuffle.ingest.options import Dialect, Format, Policy, RepeatedNodes, UnknownNodes, parse_roles
 from graphshuffle.ingest.pipeline import Imported, write_graph
 from graphshuffle.ingest.workspace import budgeted, local_path
 from graphshuffle.options import check_choice
@@ -24,8 +17,8 @@ def import_graph(
     folder: PathLike,
     *,
     format: Format = "auto",
-    columns: Sequence[int | str] = (),
-    node_types: Sequence[str] = (),
+    columns: str | Sequence[int | str] = (),
+    node_types: str | Sequence[str] = (),
     reverse: bool = False,
     drop_loops: bool = False,
     drop_repeats: bool = False,
@@ -48,5 +41,5 @@ def import_graph(
     check_choice("--format", format, get_args(Format))
     dialect = Dialect(separator, header, comment, decimal, encoding)
     policy = Policy(reverse, drop_loops, drop_repeats, repeated_nodes, unknown_nodes, fill)
-    describe = partial(read_source, local_path(source), format, Roles(tuple(columns), tuple(node_types)), dialect)
+    describe = partial(read_source, local_path(source), format, parse_roles(columns, node_types), dialect)
     return write_graph(describe, local_path(folder), policy, budgeted(memory), overwrite, on_note)

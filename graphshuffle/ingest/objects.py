@@ -16,6 +16,7 @@ from graphshuffle.ingest.spec import (
     DEFAULT_NODE_TYPE,
     DEFAULT_RELATION,
     EdgeSpec,
+    EdgeType,
     Feature,
     GraphSpec,
     NodeSpec,
@@ -27,7 +28,6 @@ from graphshuffle.partition.api import run
 from graphshuffle.partition.shuffle import RunSummary
 from graphshuffle.runtime.resources import PathLike
 
-EdgeType = tuple[str, str, str]
 NodeParts = dict[str, tuple[int | None, Mapping[str, Any]]]  # Each type's count and features.
 EdgeParts = dict[EdgeType, tuple[Any, Mapping[str, Any]]]  # Each type's ends and features.
 
@@ -146,6 +146,8 @@ def _spec(name: str, nodes: NodeParts, edges: EdgeParts, work: Workspace) -> Gra
         if count is None:
             mentions = [pair[side] for kind, pair in ends.items() for side in (0, 1) if kind[2 * side] == node_type]
             count = _count(features, mentions, work)
+        if isinstance(count, Mapping) or count < 0:
+            raise InputError(f"num_nodes is {count!r} for the type {node_type!r}; expected a number, 0 or more.")
         node_specs.append(NodeSpec(node_type, count=int(count), features=features))
     edge_specs = tuple(
         EdgeSpec(

@@ -1,6 +1,7 @@
 """What the user can say about an import, checked once."""
 
 import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -56,6 +57,17 @@ class Roles:
     def __post_init__(self) -> None:
         if len(self.node_types) not in (0, 2) or not all(self.node_types):
             raise InputError("--node-types: give the source's and the destination's type, such as user,movie.")
+
+
+def parse_roles(columns: str | Sequence[int | str], node_types: str | Sequence[str]) -> Roles:
+    """From lists or comma lists. In a comma list of columns, a number is a position."""
+    if isinstance(columns, str):
+        columns = [int(name) if name.removeprefix("-").isdecimal() else name for name in _in_order(columns)]
+    return Roles(tuple(columns), tuple(_in_order(node_types) if isinstance(node_types, str) else node_types))
+
+
+def _in_order(comma_list: str) -> list[str]:
+    return [name.strip() for name in comma_list.split(",")]
 
 
 @dataclass(frozen=True)

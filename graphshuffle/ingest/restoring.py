@@ -49,7 +49,10 @@ def restore(
     mappings = None if raw_ids is None else mapping_files(local_path(raw_ids), shuffled)
     _check_target(path, files, mappings is not None, overwrite)
     pace = budgeted(memory)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path.parent}: cannot make a folder here ({error.strerror}). Choose another.") from None
     with tempfile.TemporaryDirectory(prefix=".restoring-", dir=path.parent) as scratch:
         work = Workspace(Path(scratch), pace.block_bytes)
         rows = _in_original_order(*open_results(files, name, shuffled, work), shuffled, work)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphshuffle.arrays import Array, prefix_sums
+from graphshuffle.arrays import prefix_sums
 from graphshuffle.errors import InputError
 from graphshuffle.ingest.features import read_apart
 from graphshuffle.ingest.shuffled import ShuffledType
@@ -18,7 +18,7 @@ from graphshuffle.ingest.tables.streams import first_bytes
 from graphshuffle.ingest.workspace import Workspace
 from graphshuffle.io.dgl_layout import TENSORS_MAGIC
 from graphshuffle.io.dgl_reader import open_tensors
-from graphshuffle.io.dtypes import BFLOAT16
+from graphshuffle.io.dtypes import BFLOAT16, widen_bfloat16
 
 _ID_COLUMNS = ("id", "nid", "eid", "node_id", "index", "__index_level_0__")
 
@@ -85,9 +85,5 @@ def _parquet(path: Path, name: str | None, work: Workspace) -> Matrix:
 
 
 def _widened(rows: Matrix) -> Matrix:
-    """Neither NumPy nor Parquet has bfloat16, which is the upper half of a float32."""
-
-    def read(start: int, stop: int) -> Array:
-        return (rows.read(start, stop).view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-
-    return Matrix(rows.label, rows.shape, np.dtype(np.float32), read)
+    """Neither NumPy nor Parquet has bfloat16."""
+    return Matrix(rows.label, rows.shape, np.dtype(np.float32), lambda *span: widen_bfloat16(rows.read(*span)))

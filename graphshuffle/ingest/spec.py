@@ -9,6 +9,8 @@ import numpy as np
 from graphshuffle.ingest.tables.base import Table
 from graphshuffle.ingest.tables.matrices import Matrix
 
+EdgeType = tuple[str, str, str]
+
 SPLITS = ("train", "val", "test")
 DEFAULT_NODE_TYPE, DEFAULT_RELATION = "node", "edge"
 

@@ -177,6 +177,14 @@ def test_numbered_nodes_take_sparse_features_and_split_arrays(layout, write, loa
         load(source)
 
 
+def test_every_file_of_a_split_is_read(write, load, tmp_path):
+    np.save(tmp_path / "train1.npy", [3])
+    np.save(tmp_path / "train2.npy", [0, 1])
+    write("e.csv", "2,0\n")
+    graph = load(write("g.toml", '[nodes]\ncount = 4\nsplit.train = "train*.npy"\n[edges]\nfiles = "e.csv"'))
+    assert graph.feature("node", "train_mask").tolist() == [1, 1, 0, 1]
+
+
 def test_tables_of_one_edge_type_are_joined_with_their_splits(write, load):
     write("a.txt", "x r y\ny s z\n")
     write("b.txt", "z r x\n")

@@ -80,6 +80,7 @@ def test_every_way_of_saving_gives_the_same_graph(form, write, load, any_block_s
         ("ann,bob\ncy,di\n", "--no-header", {"header": False}, "ann-bob cy-di"),
         ("ann,bob\ncy,di\n", "--header", {"header": True}, "cy-di"),
         ("start,end\nstart,a\na,end\n", "--no-header", {"header": False}, "start-end start-a a-end"),
+        ("a,b,2020\n1,2,5\n", "--header", {"header": True}, "1-2"),
         ("1,2\n#3,4\n", "line 2.*--comment", {"comment": "#"}, "1-2"),
         ("#1,2\n3,4\n", "line 1.*--comment", {"comment": "none"}, "#1-2 3-4"),
         ("a,1|2,3\nb,1|2,3\n", "--separator", {"separator": "|", "header": False}, "a,1-2,3 b,1-2,3"),
@@ -114,6 +115,11 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, message, opti
         ('src,dst\n"a\nb",c\nd,"e\nf,g\n', "line 4.*never closed"),
         ('{"src": 1, "dst": 2}\n{"src": 1\n', "line 2 is not JSON"),
         ('{"src": 1, "dst": 2}\n{"src": 1}\n', "line 2.*empty"),
+        ("(1, 2)\n(2, 3)\n", "brackets"),
+        ("(1 2)\n(2 3)\n", "brackets"),
+        ("(1, 2, {'weight': 3}),\n(2, 3, {'weight': 1}),\n", "brackets"),
+        ("src,dst\n('a', 'b')\n", "brackets"),
+        ("('a', 'b')\n('c', 'd')\n", "brackets"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
     ],
 )
@@ -135,6 +141,24 @@ def test_what_was_detected_or_left_out_is_told(write, load):
         "--node-types",
     ):
         assert fact in notes
+
+
+def test_the_header_that_pandas_gives_unnamed_columns_is_left_out_or_told(write, load):
+    assert load(write("e.csv", "0,1\nann,bob\n")).edges() == pairs("ann-bob")
+    graph = load(path := write("e.csv", "0,1\n5,7\n"))
+    assert graph.edges() == pairs("0-1 5-7") and "pass --header" in graph.notes
+    assert load(path, header=True).edges() == pairs("5-7")
+    assert "--header" not in load(path, header=False).notes + load(write("e.csv", "0,2\n0,1\n")).notes
+
+
+def test_whole_brackets_belong_to_an_id(write, load):
+    graph = load(write("e.csv", 'src,dst\n"(0, 1)",Paris (Texas)\n'))
+    assert graph.edges() == [("(0, 1)", "Paris (Texas)")]
+
+
+def test_columns_and_types_may_be_comma_lists(write, load):
+    graph = load(write("e.csv", "a,b,c\n1,2,3\n"), columns="-1, a", node_types="user,film")
+    assert graph.edges("user:edge:film") == pairs("3-1")
 
 
 def test_two_node_types_keep_equal_ids_apart(write, load):

@@ -77,3 +77,9 @@ def test_pyg_graphs_tell_what_is_left_out(tmp_path):
     typed["user"].x, typed["film"].num_nodes, typed[RATES].edge_index = torch.ones(4, 2), 5, ends
     graph = saved(typed, tmp_path)
     assert graph.metadata["num_nodes_per_type"] == [4, 5] and graph.edges("user:rates:film") == pairs("0-1 1-0 2-0")
+
+
+@pytest.mark.parametrize("count", [-3, {"node": 3}])
+def test_an_impossible_count_of_nodes_is_refused(count, tmp_path):
+    with pytest.raises(InputError, match="num_nodes is"):
+        saved(([0], [1]), tmp_path, num_nodes=count)

@@ -86,6 +86,7 @@ def test_mistakes_are_refused_and_no_file_is_lost(job, tmp_path, write):
         ({"type": "item"}, "23 rows.*5 nodes"),
         ({"raw_ids": job / "graph"}, "to hold raw IDs"),
         ({"target": kept}, "--overwrite"),
+        ({"target": kept / "t.npy"}, "cannot make a folder"),
         ({"target": results, "overwrite": True}, "one of the results"),
         ({"results": write("emb.pt", b"\x80\x02")}, "pickles"),
         ({"results": tmp_path / "keyed.parquet"}, "'nid'.*--name"),

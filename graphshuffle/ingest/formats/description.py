@@ -8,7 +8,7 @@ import numpy as np
 
 from graphshuffle.arrays import Array
 from graphshuffle.ingest.formats.document import Section, read_document
-from graphshuffle.ingest.formats.edge_list import recognize_columns
+from graphshuffle.ingest.formats.edge_list import check_ends, recognize_columns
 from graphshuffle.ingest.options import Dialect
 from graphshuffle.ingest.spec import (
     DEFAULT_NODE_TYPE,
@@ -37,7 +37,7 @@ _FEATURE_KEYS = ("columns", "files", "array", "dtype", "inner_separator", *_DIAL
 _DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 
 
-def read_description(path: Path, dialect: Dialect, work: Workspace) -> GraphSpec:
+def read_description_file(path: Path, dialect: Dialect, work: Workspace) -> GraphSpec:
     document = read_document(path, dialect.encoding)
     if "node_type" in document.fields:
         raise document.error("this is a chunked graph already. Give it to `graphshuffle run`")
@@ -129,9 +129,10 @@ class _Reader:
             raise section.error("with a `relation_column`, leave out `relation`, and use --reverse for `reverse`")
         if source is None or destination is None:
             source, destination = recognize_columns(table, "edges")
+        check_ends(table, ends := (table.find(source), table.find(destination)))
         return EdgeSpec(
             table,
-            (table.find(source), table.find(destination)),
+            ends,
             source_type,
             destination_type,
             section.get("relation", str) or DEFAULT_RELATION,
@@ -213,14 +214,16 @@ class _Reader:
                 raise section.error(f"an array of shape {array.shape} has no row {row}")
             return array if row is None else np.asarray(array[row])
 
+        def member(key: str, array: str | None) -> Matrix:
+            return joined([open_matrix(file, self.work, array, pick) for file in self._files(section, key)])
+
         named = {split: name for split in SPLITS if (name := section.get(split, str))}
         if "file" not in section.fields:
-            members = {split: open_matrix(self._files(section, split)[0], self.work, None, pick) for split in named}
+            members = {split: member(split, None) for split in named}
         else:
-            file = self._files(section, "file")[0]
-            found = ((split_index(name), name) for name in npz_members(file))
+            found = ((split_index(name), name) for name in npz_members(self._files(section, "file")[0]))
             named = named or {SPLITS[index]: name for index, name in found if index is not None}
-            members = {split: open_matrix(file, self.work, name, pick) for split, name in named.items()}
+            members = {split: member("file", name) for split, name in named.items()}
         if not members:
             raise section.error("give a `column`, `ratios`, or the arrays for `train`, `val` and `test`")
         return members

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from graphshuffle.errors import InputError
 from graphshuffle.ingest.formats import matrix_market, metis, ogb, tu
-from graphshuffle.ingest.formats.description import read_description
+from graphshuffle.ingest.formats.description import read_description_file
 from graphshuffle.ingest.formats.edge_list import read_edge_list
 from graphshuffle.ingest.options import Dialect, Format, Roles
 from graphshuffle.ingest.spec import GraphSpec
@@ -16,7 +16,7 @@ from graphshuffle.ingest.tables.streams import first_text, plain_suffix
 from graphshuffle.ingest.workspace import Workspace
 
 _FILE_READERS = {
-    "description": read_description,
+    "description": read_description_file,
     "matrix-market": matrix_market.read_matrix_market,
     "metis": metis.read_metis,
 }

@@ -10,7 +10,8 @@ from graphshuffle.ingest.options import Dialect, Format, Roles
 from graphshuffle.ingest.spec import DEFAULT_NODE_TYPE, EdgeSpec, GraphSpec, NodeSpec
 from graphshuffle.ingest.tables.base import Column, Table, folded, names_among
 from graphshuffle.ingest.tables.files import open_table
-from graphshuffle.ingest.workspace import Workspace
+from graphshuffle.ingest.tables.headers import is_half_bracketed
+from graphshuffle.ingest.workspace import Workspace, shown
 from graphshuffle.io.text_names import columns_for, names_both_ends
 
 _STATED_NODES = re.compile(r"\bNodes:\s*(\d{1,18})\s+Edges:", re.IGNORECASE)
@@ -24,6 +25,7 @@ def read_edge_list(files: Sequence[Path], kind: Format, roles: Roles, dialect: D
     table = open_table(files, dialect, work, names_among(columns))
     used = _given_columns(table, kind, columns) if columns else recognize_columns(table, kind)
     relation = used[1] if len(used) == 3 else None
+    check_ends(table, (used[0], used[-1]))
     _note_columns(table, used, work)
     stated = _STATED_NODES.search("\n".join(table.comments)) if len(files) == 1 else None
     source, destination = roles.node_types or (DEFAULT_NODE_TYPE,) * 2
@@ -65,6 +67,17 @@ def recognize_columns(table: Table, kind: Format) -> list[int]:
         f"{table.label}: cannot tell the source and the destination among {found}. "
         "Name them with --columns, or pass the right --separator."
     )
+
+
+def check_ends(table: Table, ends: tuple[int, int]) -> None:
+    """Printed tuples, such as `(1, 2)`, would make `(1` and `1)` two nodes."""
+    for column in ends if table.sample else ():
+        if all(is_half_bracketed(row[column]) for row in table.sample):
+            raise InputError(
+                f"{table.label}: every cell of {table.title(column)} has half a pair of brackets, as "
+                f"{shown(table.sample[0][column])} does. Remove the brackets around the rows, or put double quotes "
+                "around IDs that hold the separator."
+            )
 
 
 def _candidates(table: Table) -> list[int]:

@@ -16,6 +16,7 @@ from graphshuffle.ingest.workspace import shown
 from graphshuffle.io.text_names import names_both_ends
 
 _MAX_TITLE_ROWS = 30
+_HALF_BRACKETED = re.compile(r"[(\[{][^)\]}]*|[^(\[{]*[)\]}][,;]?")
 
 
 def named_header(reading: Reading, wanted: Sequence[str]) -> int | None:
@@ -88,9 +89,15 @@ def guess_header(path: Path, reading: Reading, top: int, is_sequel: bool) -> boo
     columns = [[row[index] for row in body if row[index]] for index in range(len(first))]
     if first[:3] == ["", "0", "1"] and body and body[0][0] == "0":
         return True  # A pandas frame without names, saved with its index.
-    if any(map(is_number, first)):
+    if are_positions(first) and any(cells and not any(map(is_number, cells)) for cells in columns):
+        return True  # The same without the index. Above numbers alone, it could be the edge from 0 to 1.
+    if any(map(is_number, first[:2])) or is_half_bracketed(first[0]):
         return False
     numeric = [bool(name and cells) and all(map(is_number, cells)) for name, cells in zip(first, columns, strict=True)]
+    if any(map(is_number, first)):
+        if all(numeric[:2]) and not any(name.lower() in EMPTY_WORDS for name in first[:2]):
+            raise doubtful_header(path, reading, top)  # A column may be named for a year.
+        return False
     if any(numeric[2:]):
         return True
     if {cell for cells in columns[:3] for cell in cells}.intersection(first[:2]):
@@ -109,6 +116,15 @@ def guess_header(path: Path, reading: Reading, top: int, is_sequel: bool) -> boo
     if is_sequel or any(re.search(r"[/@]", name) for name in first[:2]):
         return False
     raise doubtful_header(path, reading, top)
+
+
+def are_positions(cells: list[str]) -> bool:
+    """pandas heads columns that have no names with `0,1,2`."""
+    return len(cells) > 1 and all(cell == str(position) for position, cell in enumerate(cells))
+
+
+def is_half_bracketed(cell: str) -> bool:
+    return bool(_HALF_BRACKETED.fullmatch(cell))
 
 
 def names_recur(reading: Reading, top: int) -> bool:

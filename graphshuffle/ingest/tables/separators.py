@@ -7,9 +7,7 @@ from pathlib import Path
 from graphshuffle.errors import InputError
 from graphshuffle.ingest.numbers import is_number
 from graphshuffle.ingest.options import WHITESPACE
-from graphshuffle.ingest.tables.headers import (
-    named_header,
-)
+from graphshuffle.ingest.tables.headers import named_header
 from graphshuffle.ingest.tables.opening import Reading
 
 SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", WHITESPACE: "blanks"}

@@ -14,6 +14,7 @@ from graphshuffle.ingest.numbers import shows_decimal_commas
 from graphshuffle.ingest.options import Dialect
 from graphshuffle.ingest.strings import string_buffers, to_numpy
 from graphshuffle.ingest.tables.base import Block, Table
+from graphshuffle.ingest.tables.headers import are_positions
 from graphshuffle.ingest.tables.layout import Layout, detect_layout
 from graphshuffle.ingest.tables.separators import SEPARATOR_NAMES
 from graphshuffle.ingest.tables.streams import encoding_of, first_bytes
@@ -69,6 +70,9 @@ def text_table(
     if layout.titles:
         titles = ", ".join(map(shown, layout.titles))
         work.note(f"{path}: passed over {counted(len(layout.titles), 'line')} above the table: {titles}")
+    if dialect.header is None and layout.first_line == 1 and layout.sample and are_positions(layout.sample[0]):
+        first = shown(layout.separator.join(layout.sample[0]))
+        work.note(f"{path}, line 1: {first} was read as a row. If pandas wrote it as column names, pass --header")
 
     def blocks(columns: Sequence[int]) -> Iterator[Block]:
         return _blocks(path, dialect, layout, max(columns) + 1, work)
