@@ -91,7 +91,8 @@ class _Model:
             block = max(min(pace.block_bytes, features.size_bytes), features.widest_row_bytes)
             each = features.deal.reader_bytes + _FEATURE_BLOCKS * block
             offsets = 3 * 8 * len(features.deal.pieces) * self.own_parts
-            return held_bytes + offsets + pace.threads * each + (self.ranks > 1) * _EXCHANGE_BLOCKS * block
+            sent = max([min(pace.block_bytes, features.size_bytes), *(item.row_bytes for item in features.columns)])
+            return held_bytes + offsets + pace.threads * each + (self.ranks > 1) * _EXCHANGE_BLOCKS * sent
 
         return lambda pace: max(cost_of(self.inputs.node_features, pace), cost_of(self.inputs.edge_features, pace))
 
