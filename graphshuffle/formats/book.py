@@ -32,6 +32,7 @@ class Book:
         return int(self._part_starts[-1])
 
     def part_range(self, part: int) -> range:
+        part = range(len(self.counts))[part]
         return range(int(self._part_starts[part]), int(self._part_starts[part + 1]))
 
     def part_of(self, ids: ArrayLike) -> Array:
@@ -78,6 +79,8 @@ class Book:
 
 def _checked(values: ArrayLike, count: int) -> Array:
     ids = np.asarray(values)
-    if ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= count):
-        raise IndexError(f"IDs must be whole numbers from 0 to {count - 1}; found {ids.min()} to {ids.max()}.")
+    if ids.size and ids.dtype.kind not in "iu":
+        raise IndexError(f"IDs must be integers, not {ids.dtype}.")
+    if ids.size and (ids.min() < 0 or ids.max() >= count):
+        raise IndexError(f"IDs must be from 0 to {count - 1}; found {ids.min()} to {ids.max()}.")
     return ids.astype(np.int64, copy=False)

@@ -99,7 +99,7 @@ def _read_document(out: str, path: str) -> dict[str, Any]:
     if not isinstance(document.get(_OUR_KEY), dict):
         raise InputError(f"{path} was not written by graphshuffle. Give the folder that `graphshuffle run` wrote.")
     if (version := document[_OUR_KEY].get("version")) != VERSION:
-        raise InputError(f"{path}: version {version!r} is newer than this release reads. Upgrade graphshuffle.")
+        raise InputError(f"{path}: has version {version!r}, but this release reads {VERSION}. Upgrade graphshuffle.")
     return document
 
 

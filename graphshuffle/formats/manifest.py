@@ -45,7 +45,7 @@ def read_manifest(out: str) -> dict[str, Any]:
         raise InputError(f"{path}: this is not a graphshuffle manifest.")
     if manifest.get("version") != MANIFEST_VERSION:
         raise InputError(
-            f"{path}: version {manifest.get('version')!r} is newer than this release reads. Upgrade graphshuffle."
+            f"{path}: has version {manifest.get('version')!r}, which this release cannot read. Upgrade graphshuffle."
         )
     return manifest
 

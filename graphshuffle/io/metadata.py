@@ -32,6 +32,10 @@ class ColumnSpec:
     cast: str | None = None  # The dtype that it is given, if it holds floats.
     must_cast: bool = False  # It was named, so it is an error if it holds none.
 
+    def is_named(self, name: str) -> bool:
+        """A bare name means that feature of every type."""
+        return name in (self.key, self.key.partition("/")[2])
+
 
 @dataclass(frozen=True)
 class Items:

@@ -10,19 +10,19 @@ from graphshuffle.partition.inputs import EDGE_ROW_BYTES, Features, Inputs
 from graphshuffle.partition.settings import RunSettings
 from graphshuffle.partition.survey import WRITE_BYTES
 from graphshuffle.runtime import paged
-from graphshuffle.runtime.budget import SLOWEST, Budget, Cost, Pace
+from graphshuffle.runtime.budget import SLOWEST, Budget, Cost, Pace, gentlest_pace
 from graphshuffle.sizes import MiB
 
 BLOCK_BYTES = 4 * MiB
 _MAX_BLOCK_BYTES = 32 * MiB
-BUILD_ROW_BYTES = 24
+BUILD_ROW_BYTES, HALO_ROW_BYTES = 24, 48
 SORT_BLOCKS = 4  # The blocks of edges that CSC and CSR sort in memory at once.
 # How many blocks' worth of arrays are alive at once.
 _ROUTING_BLOCKS, _FEATURE_BLOCKS, _BUILD_BLOCKS, _EXCHANGE_BLOCKS, _ASKING_BLOCKS = 4, 3, 5, 4, 5
 _BYTES_PER_RANGE = 96  # For each (part, type): counts, prefix sums and its text in metadata.json.
-_BYTES_PER_RUN, _BYTES_PER_BLOCK = 24, 600  # The index of the routed edges.
+_BYTES_PER_RUN, _BYTES_PER_BLOCK = 40, 600  # The index of the routed edges.
 _BYTES_PER_PART = 4096
-_MOST_COPIES = 16  # Of the index of the routed edges, for that of the halos' edges.
+_MOST_COPIES = 16  # Taken for the parts that an edge reaches, on average, with more than one hop.
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,24 @@ class _Model:
         is_posting = contents.has_halo_edges or contents.trainers_per_part > 1
         blocks = _BUILD_BLOCKS + max(sorts_edges(contents) * 5 * SORT_BLOCKS, is_posting * 2 * _EXCHANGE_BLOCKS)
         halo_bytes += (contents.trainers_per_part > 1) * paged.WINDOW_BYTES
-        held_bytes *= 1 + contents.outgoing_edges + (contents.halo_hops > 1) * min(self.parts, _MOST_COPIES)
         most_bytes = max(graph.edges.total, graph.nodes.total) * EDGE_ROW_BYTES
-        return lambda pace: (
-            held_bytes + min(pace.threads, self.own_parts) * (halo_bytes + blocks * min(pace.block_bytes, most_bytes))
-        )
+
+        def cost(pace: Pace) -> int:
+            each = halo_bytes + blocks * min(pace.block_bytes, most_bytes)
+            index = halo_index_bytes(contents, graph.edges.total, self.parts, self.ranks, pace)
+            return held_bytes + index + min(pace.threads, self.own_parts) * each
+
+        return cost
+
+
+def halo_index_bytes(contents: Contents, edges: int, parts: int, ranks: int, pace: Pace) -> int:
+    """A rank notes where each run of copied edges lies. A run is what one message holds for one part."""
+    if not contents.has_halo_edges:
+        return 0
+    copies = edges * (min(parts, _MOST_COPIES) if contents.halo_hops > 1 else 1)
+    messages = parts + copies // pace.rows(HALO_ROW_BYTES)
+    index = messages * _BYTES_PER_BLOCK + min(messages * math.ceil(parts / ranks), copies) * _BYTES_PER_RUN
+    return index * min(2, contents.halo_hops)  # The requests are still there while they are answered.
 
 
 def sorts_edges(contents: Contents) -> bool:
@@ -119,13 +132,11 @@ def choose_paces(inputs: Inputs, assignment: Assignment, settings: RunSettings, 
     # Each block is cut into a message for each rank and a write for each part, and each has a fixed cost.
     block_bytes = min(max(BLOCK_BYTES * min(ranks, 4), model.parts * WRITE_BYTES), _MAX_BLOCK_BYTES)
     lookups = _lookups(model)
-    # Smaller blocks need less room but a longer index, so the least memory is not always at the least pace.
-    gentlest = min((Pace(1, SLOWEST.block_bytes << step) for step in range(8)), key=model.routing(lookups[-1]))
+    gentlest = gentlest_pace(model.routing(lookups[-1]))
     held = model.bookkeeping(gentlest)
     least_routing = min(model.routing(lookup)(gentlest) for lookup in lookups)
-    budget.require(
-        max(least_routing, model.features(held)(SLOWEST), model.building(held)(SLOWEST)), "shuffle this graph"
-    )
+    least_building = model.building(held)(gentlest_pace(model.building(held)))
+    budget.require(max(least_routing, model.features(held)(SLOWEST), least_building), "shuffle this graph")
     lookup = next(lookup for lookup in lookups if model.routing(lookup)(gentlest) <= budget.working_bytes)
     routing = budget.pace(model.routing(lookup), max(block_bytes, gentlest.block_bytes))
     if model.routing(lookup)(routing) > budget.working_bytes or model.bookkeeping(routing) > held:

@@ -17,11 +17,11 @@ from graphshuffle.formats.contents import Contents
 from graphshuffle.intrinsics import trailing_zeros
 from graphshuffle.kernel import kernel
 from graphshuffle.lookup.numbering import Numbering
+from graphshuffle.partition.costs import HALO_ROW_BYTES
 from graphshuffle.partition.halo import Halo
 from graphshuffle.partition.routed import Delivery, Parcel, PartEdges, Post
 from graphshuffle.runtime.runs import RECORD_WIDTH, Runs
 
-_ROW_BYTES = 48
 _BITS_PER_NODE = 1.5  # Of the whole graph. A halo takes as much, and that is what the budget allows for.
 OwnedEdges = Callable[[int, int], Iterable[tuple[Array, Array, Array]]]
 
@@ -66,7 +66,7 @@ class HaloFinder:
 
     @property
     def _block_rows(self) -> int:
-        return self.post.pace.rows(_ROW_BYTES)
+        return self.post.pace.rows(HALO_ROW_BYTES)
 
     def _owned_records(self, part: int) -> Iterator[Array]:
         for columns in self.owned_edges(part, self._block_rows):

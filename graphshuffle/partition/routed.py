@@ -1,5 +1,6 @@
 """Records that have reached their part's rank, waiting in scratch files."""
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -15,6 +16,7 @@ from graphshuffle.partition.ownership import Ownership
 from graphshuffle.runtime import pump
 from graphshuffle.runtime.budget import Pace
 from graphshuffle.runtime.communicator import Communicator, Message
+from graphshuffle.runtime.grouping import group_order
 from graphshuffle.runtime.runs import RECORD_WIDTH, Runs
 from graphshuffle.runtime.spill import Spill
 
@@ -70,40 +72,41 @@ class Inbox:
         self._lock = threading.Lock()
 
     def receive(self, _: int, message: Message) -> None:
-        tag, starts = message.head[:2].tolist(), prefix_sums(message.head[2:])
-        edges, content = (starts * self._record_bytes).tolist(), message.body.data
-        crcs = [0, *(zlib_ng.crc32(content[edges[slot] : edges[slot + 1]]) for slot in range(len(self._own_parts)))]
-        entry = (*tag, *self._spill.append(message.body)), np.array([starts, crcs], np.uint32)
+        """Only the runs that hold anything are noted: with thousands of parts, most are empty."""
+        slots, content, size = np.flatnonzero(message.head[2:]), message.body.data, self._record_bytes
+        bounds = prefix_sums(message.head[2:][slots])
+        crcs = [zlib_ng.crc32(content[start:stop]) for start, stop in itertools.pairwise((bounds * size).tolist())]
+        place = (*message.head[:2].tolist(), *self._spill.append(message.body))
         with self._lock:
-            self._blocks.append(entry)
+            self._blocks.append((place, np.array([slots, bounds[:-1], np.diff(bounds), crcs], np.uint32)))
 
     def seal(self) -> "Delivery":
         self._blocks.sort(key=lambda entry: entry[0])
         places = np.array([place for place, _ in self._blocks], np.int64).reshape(-1, 4)
-        tables = np.array([table for _, table in self._blocks], np.uint32).reshape(-1, 2, len(self._own_parts) + 1)
+        message_starts = prefix_sums([runs.shape[1] for _, runs in self._blocks])
+        runs = np.concatenate([np.empty((4, 0), np.uint32), *(runs for _, runs in self._blocks)], axis=1)
         self._blocks.clear()
-        return Delivery(self._spill, self._dtype, {part: at for at, part in enumerate(self._own_parts)}, places, tables)
+        order, starts = group_order(runs[0], len(self._own_parts))
+        by_part = {part: order[starts[slot] : starts[slot + 1]] for slot, part in enumerate(self._own_parts)}
+        return Delivery(self._spill, self._dtype, places, message_starts, runs, by_part)
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """`places` and `tables` have one row for each message."""
-
     spill: Spill
     dtype: np.dtype[Any]
-    slots: dict[int, int]  # Each own part's position in `tables`.
-    places: Array  # The tag, the file and the offset.
-    tables: Array  # [message, 0] is where each own part's run starts, and [message, 1, 1:] are their checksums.
+    places: Array  # For each message: its tag, file and offset.
+    message_starts: Array  # For each message, its first run.
+    runs: Array  # For each run, a column: its part's position, its first record in its message, its count and CRC-32.
+    by_part: dict[int, Array]  # Each own part's runs.
 
     def __getitem__(self, part: int) -> Received:
-        slot, record_bytes = self.slots[part], RECORD_WIDTH * self.dtype.itemsize
-        filled = np.flatnonzero(self.tables[:, 0, slot + 1] > self.tables[:, 0, slot])
-        starts, stops = self.tables[filled, 0, slot : slot + 2].astype(np.int64).T
-        places, counts, crcs = self.places[filled], stops - starts, self.tables[filled, 1, slot + 1]
+        own, record_bytes = self.by_part[part], RECORD_WIDTH * self.dtype.itemsize
+        _, starts, counts, crcs = self.runs[:, own].astype(np.int64)
+        places = self.places[self.message_starts.searchsorted(own, "right") - 1]
         runs = Runs(self.spill.paths, self.dtype, places[:, 2], places[:, 3] + starts * record_bytes, counts)
-        return Received(
-            runs, places[:, :2], joined_crc32(zip((counts * record_bytes).tolist(), crcs.tolist(), strict=True))
-        )
+        crc32 = joined_crc32(zip((counts * record_bytes).tolist(), crcs.tolist(), strict=True))
+        return Received(runs, places[:, :2], crc32)
 
 
 class Parcel(NamedTuple):

@@ -13,7 +13,7 @@ def select(graph: ChunkedGraph, contents: Contents) -> ChunkedGraph:
     if contents.columns is not None:
         kept = {spec for name in contents.columns for spec in _named("--columns", name, features)}
         features = tuple(spec for spec in features if spec in kept)
-    if contents.trainers_per_part > 1 and any(_name(spec) == TRAINER_ID for spec in features):
+    if contents.trainers_per_part > 1 and any(spec.is_named(TRAINER_ID) for spec in features):
         raise InputError(
             f"--trainers-per-part adds {TRAINER_ID}, but the input has that feature. Leave it out of --columns."
         )
@@ -37,12 +37,7 @@ def _with_casts(features: Sequence[ColumnSpec], casts: Sequence[str]) -> dict[Co
 
 
 def _named(flag: str, name: str, features: Sequence[ColumnSpec]) -> list[ColumnSpec]:
-    """A bare name means that feature of every type."""
-    if found := [spec for spec in features if name in (spec.key, _name(spec))]:
+    if found := [spec for spec in features if spec.is_named(name)]:
         return found
     known = ", ".join(spec.key for spec in features[:20]) or "none"
-    raise InputError(f"{flag} names {name!r}, but there is no such feature. The features are: {known}.")
-
-
-def _name(spec: ColumnSpec) -> str:
-    return spec.key.partition("/")[2]
+    raise InputError(f"{flag} names {name!r}, which is not among the features to choose from: {known}.")

@@ -1,5 +1,6 @@
 """A part as DGL and PyG hold graphs: type by type, with each type's nodes numbered from 0."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from graphshuffle.reader.items import Items, as_tensor
 Columns = dict[str, Array]
 _IDS = "_ID"  # Typed IDs, under DGL's name for them.
 _PYG_IDS: dict[Kind, str] = {"node": "n_id", "edge": "e_id"}
+_PYG_NAMES = ("n_id", "e_id", "inner_node", "inner_edge", "num_nodes", "edge_index")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ def split_by_type(
         found = {f"inner_{kind}": members < items.owned}
         if kind == "node" or description.contents.store_eids:
             found[_IDS] = description.books[kind].to_typed(items.ids[members])
-            found = _features(items, name, members, found[_IDS], gatherer) | found
+            for key, values in _features(items, name, members, found[_IDS], gatherer).items():
+                found[_free_name(key, found)] = values
         return found
 
     graph = TypedGraph(description.is_homogeneous, {}, {}, {})
@@ -63,7 +66,12 @@ def _features(items: Items, type_name: str, members: Array, typed_ids: Array, ga
 
 def feature_tensor(name: str, values: Array) -> Any:
     """DGL's files have no bool. A mask of bytes would index rows 0 and 1 instead of choosing rows."""
-    return as_tensor(values.astype(bool) if name.endswith("mask") and values.dtype == np.uint8 else values)
+    is_mask = name.rpartition("_")[2] == "mask" and values.dtype == np.uint8 and values.max(initial=0) <= 1
+    return as_tensor(values.astype(bool) if is_mask else values)
+
+
+def _free_name(name: str, taken: Container[str]) -> str:
+    return _free_name(f"{name}_", taken) if name in taken else name
 
 
 def to_dgl(graph: TypedGraph) -> Any:
@@ -86,11 +94,11 @@ def to_pyg(graph: TypedGraph) -> Any:
 
     def fill(kind: Kind, key: object, columns: Columns, structure: dict[str, Any]) -> None:
         store = data if graph.is_homogeneous else data[key]
-        for name, values in columns.items():
-            name = _PYG_IDS[kind] if name == _IDS else name
-            # `Data` has one set of names for nodes and edges.
-            store[f"edge_{name}" if name in store and kind == "edge" else name] = feature_tensor(name, values)
         store.update(structure)
+        for name, values in columns.items():
+            # `Data` has one set of names for nodes and edges.
+            key = _PYG_IDS[kind] if name == _IDS else _free_name(name, {*store.keys(), *_PYG_NAMES} - {f"inner_{kind}"})
+            store[key] = feature_tensor(name, values)
 
     for name, columns in graph.nodes.items():
         fill("node", name, columns, {"num_nodes": len(columns[_IDS])})

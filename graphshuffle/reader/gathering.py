@@ -27,17 +27,18 @@ class Gatherer:
         ids, ranges = ids[order], book.ranges[:, book.type_id(type_name)]
         bounds = ids.searchsorted(ranges)
         holders = np.flatnonzero(bounds[:, 1] > bounds[:, 0]).tolist()
-        dtype, shape = self.stored(key, holders[0] if holders else 0).tensor
+        dtype, shape = self._stored(key, holders[0] if holders else 0).tensor
         gathered = np.empty((len(ids), *shape[1:]), dtype)
         for part in holders:
             held = slice(*bounds[part])
-            gathered[order[held]] = _take(self.stored(key, part), ids[held] - ranges[part, 0])
+            gathered[order[held]] = _take(self._stored(key, part), ids[held] - ranges[part, 0])
         return gathered.reshape((*asked.shape, *shape[1:]))
 
-    def stored(self, key: str, part: int) -> StoredTensor:
+    def _stored(self, key: str, part: int) -> StoredTensor:
         if part not in self._parts:
             self._parts[part] = StoredPart(self._out, self._description, part)
-        return self._parts[part].features(self._kind_of(key))[key]
+        self._parts[part].require_ids(kind := self._kind_of(key))
+        return self._parts[part].features(kind)[key]
 
     def _kind_of(self, key: str) -> Kind:
         features = self._description.features

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from graphshuffle.arrays import Array
-from graphshuffle.errors import InputError
 from graphshuffle.formats.graphbolt import GraphBoltGraph
 from graphshuffle.formats.part import StoredPart
 from graphshuffle.io.dtypes import BFLOAT16, widen_bfloat16
@@ -64,7 +63,7 @@ class Items:
     @cached_property
     def ids(self) -> Array:
         """The shuffle-global ID of each local ID."""
-        self._require_ids()
+        self._stored.require_ids(self._kind)
         graph, owned = self._stored.graph, np.arange(self._owned.start, self._owned.stop, dtype=np.int64)
         if self._kind == "node":
             return np.concatenate([owned, *graph.halo_ids(BLOCK_ROWS)])
@@ -106,12 +105,5 @@ class Items:
         return self._kind == "node" or self._stored.description.contents.store_eids
 
     def _checked(self, table: Callable[[Kind], StoredTensors]) -> StoredTensors:
-        self._require_ids()
+        self._stored.require_ids(self._kind)
         return table(self._kind)
-
-    def _require_ids(self) -> None:
-        if not self._has_ids:
-            raise InputError(
-                f"{self._stored.folder} was written with --no-store-eids, so its edges cannot be matched with "
-                "their IDs or features. Run again without that flag."
-            )

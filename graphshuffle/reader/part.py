@@ -35,6 +35,7 @@ class Part:
 
         Returns the index pointer, the local sources, and each edge's row in its type's features.
         """
+        self._stored.require_ids("edge")
         description, graph = self._stored.description, self._stored.graph
         type_id = description.books["edge"].type_id(edge_type)
         if isinstance(graph, npy.ArraysGraph):

@@ -1,5 +1,6 @@
 """PyG's `GraphStore` and `FeatureStore` over all parts. As PyG expects, a homogeneous graph's one type is None."""
 
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,14 +42,20 @@ class PartsGraphStore(GraphStore):  # type: ignore[misc]
         ]
 
     def _get_edge_index(self, edge_attr: Any) -> tuple[torch.Tensor, torch.Tensor] | None:
-        name, book = self._names.get(edge_attr.edge_type), self._parts.nodes
-        if name is None or edge_attr.layout.value != "coo":
-            return None
-        by_part = [
-            [book.to_typed(part.nodes.ids)[ends[part.edges.rows(name)]] for ends in part.coo()] for part in self._parts
-        ]
-        sources, destinations = (torch.from_numpy(np.concatenate(ends)) for ends in zip(*by_part, strict=True))
-        return sources, destinations
+        name = self._names.get(edge_attr.edge_type)
+        return self._edges[name] if name is not None and edge_attr.layout.value == "coo" else None
+
+    @cached_property
+    def _edges(self) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
+        """All types at once, so that each part is read once."""
+        book = self._parts.edges
+        edges = {name: torch.empty((2, _count(book, name)), dtype=torch.int64) for name in book.types}
+        for part, starts in zip(self._parts, book.counts.cumsum(axis=0) - book.counts, strict=True):
+            typed_ids, coo = self._parts.nodes.to_typed(part.nodes.ids), part.coo()
+            for name, start in zip(book.types, starts.tolist(), strict=True):
+                ends = np.stack([typed_ids[each[part.edges.rows(name)]] for each in coo])
+                edges[name][:, start : start + ends.shape[1]] = torch.from_numpy(ends)
+        return {name: (both[0], both[1]) for name, both in edges.items()}
 
 
 class PartsFeatureStore(FeatureStore):  # type: ignore[misc]

@@ -59,11 +59,16 @@ class Budget:
             while cost(pace) > self.working_bytes and pace.block_bytes > MIN_BLOCK_BYTES:
                 pace = Pace(threads, max(MIN_BLOCK_BYTES, pace.block_bytes // 2))
             if cost(pace) <= self.working_bytes:
-                break
-        return pace
+                return pace
+        return gentlest_pace(cost)
 
 
 SLOWEST = Pace(1, MIN_BLOCK_BYTES)
+
+
+def gentlest_pace(cost: Cost) -> Pace:
+    """The one that takes the least memory. Smaller blocks need less room, but may need a longer index."""
+    return min((Pace(1, MIN_BLOCK_BYTES << step) for step in range(8)), key=cost)
 
 
 def measure_budget(memory_bytes: int | None, ranks_on_host: int) -> Budget:

@@ -56,7 +56,7 @@ def test_bfloat16_rounds_as_torch_does():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"columns": "vectr"}, "--columns names 'vectr'.* user/vector"),
+        ({"columns": "vectr"}, "--columns names 'vectr'.*user/vector"),
         ({"cast": "half"}, "--cast has the value 'half'"),
         ({"cast": {"label": "float16"}}, "'label' of 'user', which holds int64"),
         ({"cast": "float16,bfloat16"}, "two dtypes"),

@@ -125,10 +125,28 @@ def test_pygs_loader_takes_the_stores(parts):
 def test_without_edge_ids_nothing_is_mismatched(tiny, tmp_path):
     bare = graphshuffle.open(shuffle(tiny, tmp_path / "bare", format="graphbolt", store_eids=False))[1]
     full = graphshuffle.open(shuffle(tiny, tmp_path / "full"))[1]
-    assert all(np.array_equal(one, other) for one, other in zip(bare.csc(RATES)[:2], full.csc(RATES), strict=False))
+    ours, theirs = (sorted(np.stack(part.coo(), 1)[part.edges.rows(RATES)].tolist()) for part in (bare, full))
+    assert ours == theirs
     assert "weight" not in bare.to_pyg()["user", "rates", "item"]
-    with pytest.raises(InputError, match="--no-store-eids"):
-        bare.edges.features[f"{RATES}/weight"]
+    key, parts = f"{RATES}/weight", graphshuffle.open(tmp_path / "bare")
+    for ask in (lambda: bare.edges.features[key], lambda: bare.csc(RATES), lambda: parts.gather(key, [0])):
+        with pytest.raises(InputError, match="--no-store-eids"):
+            ask()
+
+
+def test_no_feature_is_lost_to_a_name_that_is_taken(tmp_path):
+    graph, names = (
+        random_graph({"user": 9}, {FOLLOWS: 9}, parts=1),
+        ("n_id", "_ID", "inner_node", "edge_index", "weight"),
+    )
+    graph.features |= {f"user/{name}": np.full(9, 20 + at) for at, name in enumerate(names)}
+    graph.features["user/bit_mask"] = np.arange(9, dtype=np.uint8)
+    data = graphshuffle.open(shuffle(write_graph(graph, tmp_path / "in"), tmp_path / "out"))[0].to_pyg()
+    assert [int(data[name][0]) for name in ("n_id_", "_ID_", "inner_node_", "edge_index_", "weight")] == [
+        *range(20, 25)
+    ]
+    assert data.n_id.tolist() == data.bit_mask.tolist() == list(range(9))
+    assert np.array_equal(data.weight_, graph.features[f"{FOLLOWS}/weight"])
 
 
 @pytest.mark.slow

@@ -47,13 +47,13 @@ def mask_specs(nodes: Items, balance: Sequence[str]) -> list[ColumnSpec]:
     """A bare name stands for that feature of every type that has it."""
     names = [name for name in balance if name not in _WORDS]
     for name in names:
-        if not any(_is_named(spec, name) for spec in nodes.features):
+        if not any(spec.is_named(name) for spec in nodes.features):
             known = ", ".join(spec.key for spec in nodes.features[:30]) or "none"
             raise InputError(
                 f"--balance names {name!r}, but no node type has that feature. "
                 f"Expected {', '.join(_WORDS)} or a mask. The node features are: {known}."
             )
-    return [spec for spec in nodes.features if any(_is_named(spec, name) for name in names)]
+    return [spec for spec in nodes.features if any(spec.is_named(name) for name in names)]
 
 
 def find_constraints(inputs: Inputs, balance: Sequence[str]) -> Constraints:
@@ -69,10 +69,6 @@ def find_constraints(inputs: Inputs, balance: Sequence[str]) -> Constraints:
             f"--balance makes {len(names)} constraints on this graph; the limit is {MAX_CONSTRAINTS}. Name fewer."
         )
     return Constraints(tuple(names), 1 if "edges" in balance else None, types, masks)
-
-
-def _is_named(spec: ColumnSpec, name: str) -> bool:
-    return name in (spec.key, spec.key.partition("/")[2])
 
 
 def _masks(features: Features, keys: set[str]) -> Features:

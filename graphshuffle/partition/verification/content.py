@@ -10,6 +10,7 @@ from graphshuffle.errors import VerificationError
 from graphshuffle.formats.description import Description
 from graphshuffle.formats.part import StoredPart
 from graphshuffle.partition.assignment.source import Assignment
+from graphshuffle.partition.costs import halo_index_bytes
 from graphshuffle.partition.inputs import Features, Inputs
 from graphshuffle.partition.ownership import Ownership
 from graphshuffle.partition.routed import Post
@@ -22,7 +23,7 @@ from graphshuffle.partition.verification.input_side import InputSide
 from graphshuffle.partition.verification.output_side import OutputSide
 from graphshuffle.partition.verification.stored import Originals
 from graphshuffle.runtime import paged
-from graphshuffle.runtime.budget import SLOWEST, Pace
+from graphshuffle.runtime.budget import Pace, gentlest_pace
 from graphshuffle.runtime.job import Job
 from graphshuffle.runtime.pump import for_each
 from graphshuffle.runtime.scratch import Scratch
@@ -69,15 +70,17 @@ def check_content(job: Job, subject: Subject, scratch: Scratch) -> None:
 def _choose_pace(job: Job, subject: Subject) -> tuple[Pace, int]:
     """And the memory for each lookup table: one of all nodes, and four for each part being checked."""
     inputs, features = subject.inputs, (subject.inputs.node_features, subject.inputs.edge_features)
+    description = subject.description
     reader = max(inputs.edge_lists.reader_bytes, *(each.deal.reader_bytes for each in features))
     widest = max(each.widest_row_bytes for each in features)
     each_thread = reader + paged.WINDOW_BYTES + inputs.graph.nodes.total // 4
 
     def cost(pace: Pace) -> int:
-        return pace.threads * (each_thread + _BLOCKS_PER_THREAD * max(pace.block_bytes, widest))
+        index = halo_index_bytes(description.contents, inputs.graph.edges.total, description.parts, job.comm.size, pace)
+        return index + pace.threads * (each_thread + _BLOCKS_PER_THREAD * max(pace.block_bytes, widest))
 
     budget = job.budget()
-    budget.require(cost(SLOWEST), "verify this graph")
+    budget.require(cost(gentlest_pace(cost)), "verify this graph")
     pace = budget.pace(cost, _BLOCK_BYTES)
     return pace, (budget.working_bytes - cost(pace)) // (1 + 4 * pace.threads)
 

@@ -47,8 +47,6 @@ class Originals:
 def check_description(out: str, description: Description, graph: ChunkedGraph) -> None:
     path = storage.join(out, files.METADATA)
     description.check_entries(out)
-    if description.name != graph.name:
-        raise damaged(path, f'"graph_name" is {description.name!r}; expected {graph.name!r}')
     for kind, book in description.books.items():
         items = graph.items(kind)
         if book.types != items.types:
