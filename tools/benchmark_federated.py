@@ -88,7 +88,7 @@ def molecules(data: Path, out: Path, seed: int) -> None:
 def of_graphs(thresholds: str, seq_length: int) -> dict[str, Options]:
     """GCFL shares what its authors' code shares, since their thresholds were chosen for that."""
     clustered = f"share=convolutions:{thresholds}"
-    plain = ("local", "fedavg", "fedprox", "fedper", "fedstar", "fedstar:share=features")
+    plain = ("local", "fedavg", "fedprox", "fedper", "fedstar")
     return {name: {"strategy": name} for name in plain} | {
         "gcfl": {"strategy": f"gcfl:{clustered}"},
         "gcfl+": {"strategy": f"gcfl+:{clustered}:seq_length={seq_length}"},
@@ -107,13 +107,11 @@ FED_PUB_ROWS: dict[str, Options] = {
     "fedavg": {"strategy": "fedavg:weighting=equal"},
     "fedper": {"strategy": "fedper:weighting=equal"},
     "gcfl": {"strategy": "gcfl:weighting=equal"},
-    "gcfl, no eps1": {"strategy": "gcfl:weighting=equal:eps1=inf"},
-    "fedavg, after mixing": {"strategy": "fedavg:weighting=equal", "score_before_mixing": False},
-    "sync": {"strategy": "sync"},
 }
+WITHOUT_EPS1 = {"gcfl, no eps1": {"strategy": "gcfl:weighting=equal:eps1=inf"}}
 WORKLOADS = {
     "defaults": Workload(cora_as_shipped, {}, {"sync": {}}),
-    "cora": Workload(citation_graph("cora"), FED_PUB, FED_PUB_ROWS),
+    "cora": Workload(citation_graph("cora"), FED_PUB, FED_PUB_ROWS | WITHOUT_EPS1),
     "citeseer": Workload(citation_graph("citeseer"), FED_PUB, FED_PUB_ROWS),
     # FED-PUB's released code trains at this rate, and raises it to 0.01 for Cora alone.
     "citeseer-0.001": Workload(

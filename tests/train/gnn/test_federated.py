@@ -83,6 +83,7 @@ def planted(folder, classes):
     return cut(folder, (np.arange(1797), np.arange(3, 1800)), columns, assignment)
 
 
+@pytest.mark.slow
 def test_gcfl_separates_two_planted_groups(tmp_path):
     fedavg, gcfl = train(planted(tmp_path, classes=2), strategy="fedavg,gcfl", hidden=16, rounds=45)
     assert gcfl.details["clusters"] == [[0, 2, 4], [1, 3, 5]]

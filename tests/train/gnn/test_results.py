@@ -89,6 +89,7 @@ def test_a_saved_model_is_replaced_only_on_request(four, tmp_path):
     assert names == {"notes.txt", "predictions.npy", "probabilities.npy", "weights.safetensors"}
 
 
+@pytest.mark.slow
 def test_a_comparison_is_one_file_and_one_plot(four):
     results = train(four, strategy=["local", "fedavg"], metrics="m.json", plot="p.svg", **QUICK)
     written = json.loads(Path("m.json").read_text())["strategies"]

@@ -115,4 +115,6 @@ def train_on_own_host(loss):
 @pytest.mark.slow
 def test_the_defaults_reach_the_published_accuracy_on_cora(tmp_path):
     out = shuffle(public_data() / "chunked" / "cora", tmp_path / "out")
-    assert np.mean([train(out, seed=seed)[0].test.accuracy for seed in range(5)]) >= 0.80
+    accuracies = [train(out, seed=seed)[0].test.accuracy for seed in range(5)]
+    print(accuracies)
+    assert np.mean(accuracies) >= 0.80
