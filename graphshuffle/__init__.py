@@ -1,8 +1,8 @@
 """Cut a large graph into parts for distributed training: fast, on many ranks, in bounded memory."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from graphshuffle import lazy
 from graphshuffle.errors import GraphShuffleError, InputError, VerificationError
 from graphshuffle.version import __version__
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from graphshuffle.runtime.launch import connect
     from graphshuffle.synthetic import generate
 
-# Loaded on first use, so that importing the package, and `--help`, cost next to nothing.
 _HOMES = {
     "AssignSummary": "partition.assignment.api",
     "Balance": "partition.assignment.quality",
@@ -86,8 +85,4 @@ def __dir__() -> list[str]:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'graphshuffle' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"graphshuffle.{_HOMES[name]}"), name)
+    __getattr__ = lazy.loader(__name__, _HOMES)

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 EXAMPLES = {
     f"{name} {index}": example
-    for name in ("formats", "reading", "reference")
+    for name in ("formats", "import", "reading", "reference", "restore")
     for index, example in enumerate(
         re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{name}.md").read_text(), re.S)
     )

@@ -1,7 +1,8 @@
 """Vertical federated trees: parties hold different columns of the same nodes, and train one model together."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from graphshuffle import lazy
 
 if TYPE_CHECKING:
     from graphshuffle.train.trees.api import fit, predict
@@ -12,8 +13,4 @@ _HOMES = {"Result": "outputs", "Settings": "settings", "fit": "api", "predict": 
 __all__ = ["Result", "Settings", "fit", "predict"]
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    __getattr__ = lazy.loader(__name__, _HOMES)
