@@ -5,14 +5,18 @@ from collections.abc import Collection
 from graphshuffle.errors import InputError
 
 
+def expect(holds: bool, flag: str, value: object, expected: str) -> None:
+    if not holds:
+        raise InputError(f"{flag} is {value!r}; expected {expected}.")
+
+
 def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{flag} has the value {value!r}; expected one of {', '.join(choices)}.")
 
 
 def check_range(flag: str, value: int, lowest: int, highest: int) -> None:
-    if not lowest <= value <= highest:
-        raise InputError(f"{flag} is {value}; expected {lowest} to {highest}.")
+    expect(lowest <= value <= highest, flag, value, f"{lowest} to {highest}")
 
 
 def listed(names: str | Collection[str]) -> tuple[str, ...]:

@@ -36,7 +36,7 @@ def train(
     plot: Annotated[str | None, _takes("FILE", "Draw the strategies in a png, svg or pdf file.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model that --save's folder holds.")] = False,
     task: Annotated[str | None, _takes("T", "node, or graph, the default for an imported collection.")] = None,
-    node_type: Annotated[str | None, _takes("T", "The type to classify, if several have labels.")] = None,
+    type: Annotated[str | None, _takes("T", "The node type to classify, if several have labels.")] = None,
     features: Annotated[str | None, _takes("LIST", "The input columns: feat, or for graphs the nodes' label.")] = None,
     label: Annotated[str | None, _takes("NAME", "The classes: label, or for graphs graph_label.")] = None,
     masks: Annotated[str | None, _takes("LIST", "Three columns: train_mask,val_mask,test_mask.")] = None,

@@ -1,7 +1,8 @@
 """Optional consumers of finished parts. The names here train graph neural networks."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from graphshuffle import lazy
 
 if TYPE_CHECKING:
     from graphshuffle.train.api import train
@@ -12,8 +13,4 @@ _HOMES = {"Scores": "results.summary", "Trained": "results.summary", "train": "a
 __all__ = ["Scores", "Trained", "train"]
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name in _HOMES:
-            return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = lazy.loader(__name__, _HOMES)

@@ -8,8 +8,8 @@ from typing import Any
 
 from graphshuffle.errors import InputError
 from graphshuffle.io import storage
+from graphshuffle.options import check_choice, expect
 from graphshuffle.runtime.resources import PathLike, location
-from graphshuffle.train.checks import expect, one_of
 from graphshuffle.train.strategies.choices import parse_strategy
 
 _LISTS = ("strategy", "features", "masks", "split")
@@ -23,7 +23,7 @@ class Settings:
     out: str
     strategy: tuple[str, ...] = ("sync",)
     task: str | None = None
-    node_type: str | None = None
+    type: str | None = None
     features: tuple[str, ...] = ()
     label: str | None = None
     masks: tuple[str, ...] = ()
@@ -54,8 +54,8 @@ class Settings:
         expect(is_distinct, "--strategy", ",".join(self.strategy), "one or more strategies, each once")
         for text in self.strategy:
             parse_strategy(text)
-        one_of("--task", self.task or "node", ("node", "graph"))
-        one_of("--model", self.model or "gcn", ("gcn", "sage", "rgcn", "gin"))
+        check_choice("--task", self.task or "node", ("node", "graph"))
+        check_choice("--model", self.model or "gcn", ("gcn", "sage", "rgcn", "gin"))
         self._check_numbers()
         self._check_split()
 

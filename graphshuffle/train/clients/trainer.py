@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
+from graphshuffle.options import expect
 from graphshuffle.runtime.communicator import Communicator
-from graphshuffle.train.checks import expect
 from graphshuffle.train.data.pieces import UNLABELLED
 
 

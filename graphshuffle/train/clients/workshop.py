@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from graphshuffle.errors import InputError
+from graphshuffle.options import expect
 from graphshuffle.reader import Part, Parts
 from graphshuffle.runtime.job import Job
-from graphshuffle.train.checks import expect
 from graphshuffle.train.clients.client import Client, group_of
 from graphshuffle.train.clients.config import Config, read_config
 from graphshuffle.train.clients.trainer import SyncTrainer, Trainer

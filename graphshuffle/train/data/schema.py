@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphshuffle.errors import InputError
+from graphshuffle.options import check_choice
 from graphshuffle.reader import Part, Parts, as_numbers
 from graphshuffle.runtime.communicator import Communicator
-from graphshuffle.train.checks import one_of
 from graphshuffle.train.settings import Settings
 
 GRAPH_ID = "graph_id"
@@ -97,14 +97,14 @@ def settle(comm: Communicator, parts: Parts, own: Sequence[Part], settings: Sett
 
 
 def _target(columns: _Columns, label: str, settings: Settings) -> str:
-    if settings.node_type is not None:
-        one_of("--node-type", settings.node_type, columns.types)
-        return settings.node_type
+    if settings.type is not None:
+        check_choice("--type", settings.type, columns.types)
+        return settings.type
     if not (labelled := columns.types_with(label)):
         raise columns.missing(label, "Name the labels with --label.")
     masked = [kind for kind in labelled if kind in columns.types_with((settings.masks or _MASKS)[0])]
     if len(candidates := masked or labelled) > 1:
-        raise InputError(f"The types {', '.join(candidates)} all have {label!r}. Choose one with --node-type.")
+        raise InputError(f"The types {', '.join(candidates)} all have {label!r}. Choose one with --type.")
     return candidates[0]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
-from graphshuffle.train.checks import one_of
+from graphshuffle.options import check_choice
 from graphshuffle.train.results.plot import FORMATS, draw
 from graphshuffle.train.results.summary import Trained
 from graphshuffle.train.settings import Settings
@@ -24,7 +24,7 @@ _SAVED = re.compile(r"weights(-\d+)?\.safetensors|predictions\.npy|probabilities
 def check_targets(settings: Settings) -> None:
     """Before training, so that hours of it never end at a mistyped path."""
     if settings.plot is not None:
-        one_of("The ending of --plot", Path(settings.plot).suffix.lower(), FORMATS)
+        check_choice("The ending of --plot", Path(settings.plot).suffix.lower(), FORMATS)
     for path in (Path(each) for each in (settings.metrics, settings.plot) if each is not None):
         if path.is_dir():
             raise InputError(f"{path} is a folder. --metrics and --plot each name a file.")

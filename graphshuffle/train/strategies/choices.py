@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphshuffle.errors import InputError
-from graphshuffle.train.checks import expect, one_of
+from graphshuffle.options import check_choice, expect
 
 _FEDERATED = ("fraction", "weighting", "share")
 _CLUSTERED = (*_FEDERATED, "eps1", "eps2", "warmup")
@@ -52,19 +52,19 @@ class Strategy:
         for name, least in (("mu", 0), ("eps1", 0), ("eps2", 0), ("warmup", 0), ("seq_length", 1)):
             expect(getattr(self, name) >= least, f"The {name} {of}", getattr(self, name), f"{least} or more")
         expect(math.isfinite(self.mu), f"The mu {of}", self.mu, "a finite number")
-        one_of(f"The weighting {of}", self.weighting, ("size", "equal"))
-        one_of(f"The sequence {of}", self.sequence, ("gradients", "updates"))
-        one_of(f"The log_level {of}", self.log_level, ("debug", "info", "warning"))
+        check_choice(f"The weighting {of}", self.weighting, ("size", "equal"))
+        check_choice(f"The sequence {of}", self.sequence, ("gradients", "updates"))
+        check_choice(f"The log_level {of}", self.log_level, ("debug", "info", "warning"))
         if self.name == "fedstar":
-            one_of(f"The encoding {of}", self.encoding, ("rw", "dg", "rw_dg"))
-            one_of(f"The share {of}", self.share, ("structure", "features", "everything"))
+            check_choice(f"The encoding {of}", self.encoding, ("rw", "dg", "rw_dg"))
+            check_choice(f"The share {of}", self.share, ("structure", "features", "everything"))
         else:
-            one_of(f"The share {of}", self.share, ("everything", "convolutions"))
+            check_choice(f"The share {of}", self.share, ("everything", "convolutions"))
 
 
 def parse_strategy(text: str) -> Strategy:
     name, *pairs = text.lower().split(":")
-    one_of("--strategy", name, _OPTIONS)
+    check_choice("--strategy", name, _OPTIONS)
     options = dict(_PRESETS.get(name, {}))
     for key, _, value in (pair.partition("=") for pair in pairs):
         if key not in _OPTIONS[name]:
