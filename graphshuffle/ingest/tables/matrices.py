@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from graphshuffle import extras
 from graphshuffle.arrays import Array, prefix_sums, spans
 from graphshuffle.errors import InputError
 from graphshuffle.ingest.tables.base import ArrowBlock, Block, Table
@@ -102,10 +103,9 @@ def npy_matrix(path: Path, label: str, view: Callable[[Array], Array] = np.asarr
 
 
 def _sparse_matrix(path: Path, work: Workspace) -> Matrix:
-    try:
-        from scipy import sparse
-    except ImportError:
-        raise InputError(f"{path} is a sparse matrix, which needs: pip install 'graphshuffle[import]'") from None
+    extras.require("import", f"The sparse matrix {path}", "scipy")
+    from scipy import sparse
+
     with reading(path, KeyError, *_NPY_ERRORS), np.load(path) as archive:
         if archive["format"].item() not in ("csr", b"csr"):  # Only CSR can be read by rows.
             whole = sparse.csr_array(sparse.load_npz(path))

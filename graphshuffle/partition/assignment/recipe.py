@@ -1,15 +1,14 @@
 """Settles a choice before any edge is read: which method runs, and the memory and scratch that it takes."""
 
 import dataclasses
-import importlib.util
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from graphshuffle import extras
 from graphshuffle.arrays import id_dtype
-from graphshuffle.errors import InputError
 from graphshuffle.partition.assignment.choice import LIBRARIES, Choice
 from graphshuffle.partition.assignment.constraints import Constraints, find_constraints
 from graphshuffle.partition.assignment.graph.builder import WORDS_PER_RECORD, block_records
@@ -22,7 +21,6 @@ from graphshuffle.partition.labels import LABEL
 from graphshuffle.runtime.budget import Budget
 from graphshuffle.sizes import MiB
 
-_PACKAGES = {"metis": "pymetis", "stream": "pymetis", "kaminpar": "kaminpar"}
 _SOLVER_BYTES = 48 * MiB  # The child process, before it has read a graph.
 _COMPILER_BYTES = 48 * MiB  # These kernels are larger than those that the budget's reserve is meant for.
 _SMALL_GRAPH = 200_000  # Nodes and edges. METIS is done with these before stream's kernels are compiled.
@@ -97,7 +95,7 @@ class _Model:
             return _SOLVER_BYTES + 64 * MiB + 120 * nodes + 40 * arcs
         # METIS keeps every level. Each halves the nodes, but without communities hardly lessens the arcs.
         levels = min(8.0, math.log2(max(2.0, nodes / (30 * self.parts))))
-        return (method in _PACKAGES) * (_SOLVER_BYTES + 160 * nodes + int(16 * (1 + levels) * arcs))
+        return (method not in FORMULAS) * (_SOLVER_BYTES + 160 * nodes + int(16 * (1 + levels) * arcs))
 
 
 def choose_recipe(inputs: Inputs, choice: Choice, budget: Budget, ranks: int) -> Recipe:
@@ -124,6 +122,5 @@ def _automatic(model: _Model, budget: Budget) -> tuple[str, str]:
 
 
 def _check_installed(method: str) -> None:
-    if method in _PACKAGES and importlib.util.find_spec(_PACKAGES[method]) is None:
-        package = "'graphshuffle[kaminpar]'" if method == "kaminpar" else "pymetis"
-        raise InputError(f"The method {method} needs {_PACKAGES[method]}. Install it: pip install {package}")
+    if method == "kaminpar":
+        extras.require("kaminpar", "--method kaminpar", "kaminpar")

@@ -106,7 +106,7 @@ def test_an_assignment_is_replaced_only_when_asked_and_only_by_a_whole_one(tiny,
 
 def test_a_missing_library_is_named(tiny, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"pip install 'graphshuffle\[kaminpar\]'"):
+    with pytest.raises(InputError, match="needs the 'kaminpar' extra"):
         graphshuffle.plan(tiny, parts=2, method="kaminpar")
 
 
