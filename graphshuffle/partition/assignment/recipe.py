@@ -9,7 +9,7 @@ import numpy as np
 
 from graphshuffle import extras
 from graphshuffle.arrays import id_dtype
-from graphshuffle.partition.assignment.choice import LIBRARIES, Choice
+from graphshuffle.partition.assignment.choice import FORMULAS, LIBRARIES, Choice
 from graphshuffle.partition.assignment.constraints import Constraints, find_constraints
 from graphshuffle.partition.assignment.graph.builder import WORDS_PER_RECORD, block_records
 from graphshuffle.partition.assignment.graph.disk import batch_count
