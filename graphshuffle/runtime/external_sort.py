@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums, spans
-from graphshuffle.runtime.grouping import count_labels, group_rows
+from graphshuffle.kernel import kernel
 from graphshuffle.runtime.runs import RECORD_WIDTH, Runs
 from graphshuffle.runtime.scratch import Scratch
 
@@ -42,7 +42,7 @@ class ExternalSort:
             yield Sorted(nothing, np.array([count]))
             yield from (Sorted(block, np.empty(0, np.int64)) for block in blocks)
         elif max(count, len(keys)) <= self.memory_rows:
-            yield self._in_memory(next(self._batches(blocks, count)), keys)
+            yield _grouped(next(self._batches(blocks, count)), keys.start, 0, len(keys))
         else:
             yield from self._by_buckets(blocks, count, keys)
 
@@ -58,25 +58,45 @@ class ExternalSort:
         if filled:
             yield batch[:filled]
 
-    def _in_memory(self, records: Array, keys: range) -> Sorted:
-        labels = (records[:, 0] - keys.start).astype(np.uint32, copy=False)
-        counts = count_labels(labels, len(keys))
-        return Sorted(group_rows(records, labels, prefix_sums(counts)), counts)
-
     def _by_buckets(self, blocks: Iterable[Array], count: int, keys: range) -> Iterator[Sorted]:
         width = math.ceil(len(keys) / min(_MAX_BUCKETS, math.ceil(4 * max(count, len(keys)) / self.memory_rows)))
-        ranges = [range(start, stop) for start, stop in spans(keys.start, keys.stop, width)]
+        shift = (width - 1).bit_length()
+        ranges = [range(start, stop) for start, stop in spans(keys.start, keys.stop, 1 << shift)]
         with contextlib.ExitStack() as stack:
             spill, spots, starts = self.scratch.spill(), [], []
             stack.callback(spill.remove)
             for batch in self._batches(blocks, count):
-                labels = ((batch[:, 0] - keys.start) // width).astype(np.uint32, copy=False)
-                starts.append(prefix_sums(count_labels(labels, len(ranges))))
-                spots.append(spill.append(group_rows(batch, labels, starts[-1])))
-            del batch, labels  # Deeper levels need the room.
+                grouped, counts = _grouped(batch, keys.start, shift, len(ranges))
+                starts.append(prefix_sums(counts))
+                spots.append(spill.append(grouped))
+                del grouped
+            del batch  # Deeper levels need the room.
             (files, offsets), edges = np.array(spots).T, np.array(starts)
             for bucket, bucket_keys in enumerate(ranges):
                 first = offsets + edges[:, bucket] * RECORD_WIDTH * self.dtype.itemsize
                 runs = Runs(spill.paths, self.dtype, files, first, edges[:, bucket + 1] - edges[:, bucket])
                 with contextlib.closing(runs.blocks(max(1, self.memory_rows // 4))) as stored:
                     yield from self.sort((block.records for block in stored), runs.total, bucket_keys)
+
+
+def _grouped(records: Array, first_key: int, shift: int, groups: int) -> Sorted:
+    """By their key's distance from `first_key`, less its lowest `shift` bits."""
+    grouped, counts = np.empty_like(records), np.zeros(groups, np.int64)
+    _count(records, first_key, shift, counts)
+    _scatter(records, first_key, shift, prefix_sums(counts), grouped)
+    return Sorted(grouped, counts)
+
+
+@kernel
+def _count(records: Array, first_key: int, shift: int, counts: Array) -> None:
+    for row in range(len(records)):
+        counts[np.uint64((np.int64(records[row, 0]) - first_key) >> shift)] += 1
+
+
+@kernel
+def _scatter(records: Array, first_key: int, shift: int, cursors: Array, grouped: Array) -> None:
+    for row in range(len(records)):
+        group = np.uint64((np.int64(records[row, 0]) - first_key) >> shift)
+        place = np.uint64(cursors[group])
+        cursors[group] += 1
+        grouped[place, 0], grouped[place, 1], grouped[place, 2] = records[row, 0], records[row, 1], records[row, 2]

@@ -62,11 +62,11 @@ def _csc_positions(part: LocalPart) -> Iterator[Array]:
     end = 0
     for first, last in windows:
         cursors, done = np.zeros(last - first + 1, dtype), 0
-        for _, destinations in part.edges():
+        for destinations in part.destinations():
             _count(destinations, first, cursors[1:])
         cursors[0] = end
         end = int(np.cumsum(cursors, out=cursors)[-1])
-        for _, destinations in part.edges():
+        for destinations in part.destinations():
             positions = found.read(done, done + len(destinations)) if found else np.empty(len(destinations), dtype)
             _advance(destinations, first, cursors[:-1], positions)
             if found and last < windows[-1][1]:

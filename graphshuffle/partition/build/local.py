@@ -81,6 +81,13 @@ class LocalPart:
         yield from self.owned_edges()
         yield from (ends[:2] for ends in self.halo_edges())
 
+    def destinations(self) -> Iterator[Array]:
+        """Those of `edges`, without the work of finding the sources."""
+        first = self.numberings["node"].part_range(self.number)[0]
+        for block in self._owned_blocks(range(self.size.owned_edges)):
+            yield np.subtract(block.records[:, 1], first, dtype=np.int64)
+        yield from (ends[1] for ends in self.halo_edges())
+
     def compress(
         self, edges: Iterable[tuple[Array, Array, Array]], count: int, keys: range, largest_id: int
     ) -> Iterator[Compressed]:
