@@ -37,8 +37,7 @@ class Gatherer:
     def _stored(self, key: str, part: int) -> StoredTensor:
         if part not in self._parts:
             self._parts[part] = StoredPart(self._out, self._description, part)
-        self._parts[part].require_ids(kind := self._kind_of(key))
-        return self._parts[part].features(kind)[key]
+        return self._parts[part].features(self._kind_of(key))[key]
 
     def _kind_of(self, key: str) -> Kind:
         features = self._description.features

@@ -75,6 +75,8 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
     def _get_tensor(self, attr: Any) -> torch.Tensor | None:
         if (key := self._keys.get((attr.group_name, attr.attr_name))) is None:
             return None
+        if key in self._parts.edge_features:  # Raises if the graph store's edges are not in the order of these rows.
+            self._parts[0].edges.features[key]
         index, count = attr.index, self._rows(key)
         if index is None or isinstance(index, slice):
             index = np.arange(*(index or slice(None)).indices(count))

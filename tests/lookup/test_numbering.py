@@ -12,7 +12,7 @@ SIZES = st.sampled_from([0, 1, 2, 1000, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**4
 def test_the_first_and_last_id_of_every_part_find_it(counts):
     numbering, start = Numbering(np.array(counts)), 0
     for part, (first, second) in enumerate(counts):
-        assert numbering.ranges(1)[part] == [start + first, start + first + second]
+        assert numbering.starts[part].tolist() == [start, start + first]
         if first + second:
             ids = np.array([start, start + first + second - 1], numbering.dtype)
             assert numbering.parts_of(ids).tolist() == [part, part]

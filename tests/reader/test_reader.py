@@ -129,7 +129,12 @@ def test_without_edge_ids_nothing_is_mismatched(tiny, tmp_path):
     assert ours == theirs
     assert "weight" not in bare.to_pyg()["user", "rates", "item"]
     key, parts = f"{RATES}/weight", graphshuffle.open(tmp_path / "bare")
-    for ask in (lambda: bare.edges.features[key], lambda: bare.csc(RATES), lambda: parts.gather(key, [0])):
+    store, group = parts.feature_store(), tuple(RATES.split(":"))
+    for ask in (
+        lambda: bare.edges.features[key],
+        lambda: bare.csc(RATES),
+        lambda: store.get_tensor(group, "weight", None),
+    ):
         with pytest.raises(InputError, match="--no-store-eids"):
             ask()
 
