@@ -4,13 +4,9 @@ import sys
 from typing import Annotated, Any
 
 import graphshuffle
-from graphshuffle.cli.parsing import Argument, Option
+from graphshuffle.cli.parsing import Argument, Option, takes
 
 _MAX_LISTED_TYPES = 20
-
-
-def _text(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help)
 
 
 def import_(
@@ -19,26 +15,26 @@ def import_(
         Argument(metavar="SOURCE", help="An edge list or a quoted glob, a description file, or a dataset."),
     ],
     folder: Annotated[str, Argument(metavar="DIR", help="The folder for the chunked graph.")],
-    format: Annotated[str, _text("F", "edges, triples, description, matrix-market, metis, ogb or tu.")] = "auto",
+    format: Annotated[str, takes("F", "edges, triples, description, matrix-market, metis, ogb or tu.")] = "auto",
     columns: Annotated[
         str | None,
-        _text("LIST", "source,destination or source,relation,destination: names, or positions from 0."),
+        takes("LIST", "source,destination or source,relation,destination: names, or positions from 0."),
     ] = None,
-    node_types: Annotated[str | None, _text("A,B", "The types of an edge list's sources and destinations.")] = None,
+    node_types: Annotated[str | None, takes("A,B", "The types of an edge list's sources and destinations.")] = None,
     reverse: Annotated[bool, Option("--reverse", help="Add each edge's reverse.")] = False,
     drop_loops: Annotated[bool, Option("--drop-loops", help="Drop edges from a node to itself.")] = False,
     drop_repeats: Annotated[bool, Option("--drop-repeats", help="Keep the first of equal edges.")] = False,
-    repeated_nodes: Annotated[str, _text("WHAT", "Keys listed twice: refuse (the default) or first.")] = "refuse",
+    repeated_nodes: Annotated[str, takes("WHAT", "Keys listed twice: refuse (the default) or first.")] = "refuse",
     unknown_nodes: Annotated[
-        str, _text("WHAT", "Edges to unlisted nodes: refuse (the default), add or drop.")
+        str, takes("WHAT", "Edges to unlisted nodes: refuse (the default), add or drop.")
     ] = "refuse",
-    fill: Annotated[float | None, _text("NUMBER", "The value of empty feature cells, such as 0 or nan.")] = None,
-    separator: Annotated[str | None, _text("C", "One character, tab or space.")] = None,
+    fill: Annotated[float | None, takes("NUMBER", "The value of empty feature cells, such as 0 or nan.")] = None,
+    separator: Annotated[str | None, takes("C", "One character, tab or space.")] = None,
     header: Annotated[bool | None, Option("--header/--no-header", help="Whether columns have names.")] = None,
-    comment: Annotated[str | None, _text("C", "The character that starts a comment line, or none.")] = None,
-    decimal: Annotated[str | None, _text("C", "The mark before decimals: . or ,")] = None,
-    encoding: Annotated[str | None, _text("NAME", "For text that is not UTF-8 and has no byte-order mark.")] = None,
-    memory: Annotated[str | None, _text("SIZE", "The whole resident size, such as 2GB.")] = None,
+    comment: Annotated[str | None, takes("C", "The character that starts a comment line, or none.")] = None,
+    decimal: Annotated[str | None, takes("C", "The mark before decimals: . or ,")] = None,
+    encoding: Annotated[str | None, takes("NAME", "For text that is not UTF-8 and has no byte-order mark.")] = None,
+    memory: Annotated[str | None, takes("SIZE", "The whole resident size, such as 2GB.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the import that DIR holds.")] = False,
 ) -> None:
     """Turn edge lists, tables or a dataset into a chunked graph.

@@ -25,6 +25,11 @@ class Option:
     help: str = ""
 
 
+def takes(metavar: str, help: str) -> Option:
+    """An option that takes a value, under its parameter's name."""
+    return Option(metavar=metavar, help=help)
+
+
 class _Command(click.Command):
     """click's help leaves out the arguments."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import graphshuffle.train.trees as federated
 from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
-from graphshuffle.cli.parsing import Argument, Option
+from graphshuffle.cli.parsing import Argument, Option, takes
 from graphshuffle.errors import InputError
 
 _SHOWN_COLUMNS = 5
@@ -14,41 +14,37 @@ _NOT_SETTINGS = ("out", "save", "overwrite", "load", "metrics", "predictions", "
 _WITH_LOAD = ("encrypt_inference", "key_bits")
 
 
-def _option(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help)
-
-
 def trees(
     out: Annotated[list[str], Argument(metavar="OUT...", help="The parts: one folder for all parties, or one each.")],
-    dims: Annotated[str | None, _option("LIST", "Where each party's columns end: 5,10 is two parties of five.")] = None,
-    trees: Annotated[int | None, _option("N", "How many trees (50).")] = None,
-    depth: Annotated[int | None, _option("D", "Splits from root to leaf, as XGBoost's max_depth (4).")] = None,
-    eta: Annotated[float | None, _option("X", "The learning rate of boosting (0.2).")] = None,
+    dims: Annotated[str | None, takes("LIST", "Where each party's columns end: 5,10 is two parties of five.")] = None,
+    trees: Annotated[int | None, takes("N", "How many trees (50).")] = None,
+    depth: Annotated[int | None, takes("D", "Splits from root to leaf, as XGBoost's max_depth (4).")] = None,
+    eta: Annotated[float | None, takes("X", "The learning rate of boosting (0.2).")] = None,
     neighbors: Annotated[bool, Option("--neighbors", help="Add neighbour means, and the degree.")] = False,
-    algorithm: Annotated[str | None, _option("A", "xgb (the default), gbdt or rf.")] = None,
-    loss: Annotated[str | None, _option("L", "logistic (the default), or for regression squared or absolute.")] = None,
-    l2: Annotated[float | None, _option("X", "The penalty on leaf weights, XGBoost's lambda (1).")] = None,
-    gamma: Annotated[float | None, _option("X", "The gain that a split must exceed (0).")] = None,
-    bins: Annotated[int | None, _option("B", "The most buckets of a column, up to 256 (100).")] = None,
-    row_sample: Annotated[float | None, _option("SHARE", "Of the training nodes, for each tree (1).")] = None,
-    feature_sample: Annotated[float | None, _option("SHARE", "Of each party's columns, for each tree (1).")] = None,
-    seed: Annotated[int | None, _option("S", "For sampling, never for keys or privacy noise (0).")] = None,
-    type: Annotated[str | None, _option("T", "The node type. By default, the one with labels.")] = None,
-    features: Annotated[str | None, _option("NAMES", "By default feat, or else all but labels and masks.")] = None,
-    label: Annotated[str | None, _option("NAME", "The feature to predict (label).")] = None,
-    label_owner: Annotated[int | None, _option("P", "Counting from 0. By default, the first with labels.")] = None,
-    mode: Annotated[str | None, _option("M", "feature_gathering (the default) or label_scattering.")] = None,
-    protect: Annotated[str | None, _option("HOW", "dp or op_boost for gathering; paillier for scattering.")] = None,
-    epsilon: Annotated[float | None, _option("X", "Each column's privacy budget (dp 4, op_boost 2).")] = None,
-    ranges: Annotated[int | None, _option("N", "op_boost: draw one of N ranges, then a value in it (1).")] = None,
-    range_epsilon: Annotated[float | None, _option("X", "The budget for drawing the range (as --epsilon).")] = None,
+    algorithm: Annotated[str | None, takes("A", "xgb (the default), gbdt or rf.")] = None,
+    loss: Annotated[str | None, takes("L", "logistic (the default), or for regression squared or absolute.")] = None,
+    l2: Annotated[float | None, takes("X", "The penalty on leaf weights, XGBoost's lambda (1).")] = None,
+    gamma: Annotated[float | None, takes("X", "The gain that a split must exceed (0).")] = None,
+    bins: Annotated[int | None, takes("B", "The most buckets of a column, up to 256 (100).")] = None,
+    row_sample: Annotated[float | None, takes("SHARE", "Of the training nodes, for each tree (1).")] = None,
+    feature_sample: Annotated[float | None, takes("SHARE", "Of each party's columns, for each tree (1).")] = None,
+    seed: Annotated[int | None, takes("S", "For sampling, never for keys or privacy noise (0).")] = None,
+    type: Annotated[str | None, takes("T", "The node type. By default, the one with labels.")] = None,
+    features: Annotated[str | None, takes("NAMES", "By default feat, or else all but labels and masks.")] = None,
+    label: Annotated[str | None, takes("NAME", "The feature to predict (label).")] = None,
+    label_owner: Annotated[int | None, takes("P", "Counting from 0. By default, the first with labels.")] = None,
+    mode: Annotated[str | None, takes("M", "feature_gathering (the default) or label_scattering.")] = None,
+    protect: Annotated[str | None, takes("HOW", "dp or op_boost for gathering; paillier for scattering.")] = None,
+    epsilon: Annotated[float | None, takes("X", "Each column's privacy budget (dp 4, op_boost 2).")] = None,
+    ranges: Annotated[int | None, takes("N", "op_boost: draw one of N ranges, then a value in it (1).")] = None,
+    range_epsilon: Annotated[float | None, takes("X", "The budget for drawing the range (as --epsilon).")] = None,
     encrypt_inference: Annotated[bool, Option("--encrypt-inference", help="Hide the nodes' paths.")] = False,
-    key_bits: Annotated[int | None, _option("N", "The size of Paillier keys, at least 2048 (2048).")] = None,
-    save: Annotated[list[str] | None, _option("DIR", "Save the model in DIR/party0, ...; or one DIR each.")] = None,
+    key_bits: Annotated[int | None, takes("N", "The size of Paillier keys, at least 2048 (2048).")] = None,
+    save: Annotated[list[str] | None, takes("DIR", "Save the model in DIR/party0, ...; or one DIR each.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a saved model.")] = False,
-    load: Annotated[list[str] | None, _option("DIR", "Predict with a saved model, and do not train.")] = None,
-    metrics: Annotated[str | None, _option("FILE", "Write scores, importance and costs as JSON.")] = None,
-    predictions: Annotated[str | None, _option("FILE", "Write a .npy with every node, in original order.")] = None,
+    load: Annotated[list[str] | None, takes("DIR", "Predict with a saved model, and do not train.")] = None,
+    metrics: Annotated[str | None, takes("FILE", "Write scores, importance and costs as JSON.")] = None,
+    predictions: Annotated[str | None, takes("FILE", "Write a .npy with every node, in original order.")] = None,
     ranks: options.Ranks = None,
 ) -> None:
     """Train trees among parties that hold different columns of the same nodes."""
