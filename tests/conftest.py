@@ -22,3 +22,8 @@ def tiny(tmp_path_factory):
 def tiny_bytes(tiny, tmp_path_factory):
     """What one process makes of `tiny`."""
     return output_bytes(shuffle(tiny, tmp_path_factory.mktemp("tiny_parts")))
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Keeps a file's bytes out of a test's name: archives hold the time, and workers must agree on all names."""
+    return argname if isinstance(val, bytes) else None

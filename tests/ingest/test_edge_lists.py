@@ -58,7 +58,7 @@ SAVED = {
     "trailing separators": "src,dst,\n" + lines("{},{},"),
     "joined with cat": "src,dst\n" + lines("{},{}", "\n\ufeffsrc,dst\n"),
     "spare column in another encoding": b"src,dst,note\n" + lines("{},{},?").encode().replace(b"?", b"\xe9"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode("utf-16")),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
@@ -120,7 +120,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, message, opti
         ("(1, 2, {'weight': 3}),\n(2, 3, {'weight': 1}),\n", "brackets"),
         ("src,dst\n('a', 'b')\n", "brackets"),
         ("('a', 'b')\n('c', 'd')\n", "brackets"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
 def test_a_broken_file_is_refused_at_its_place_and_leaves_nothing(content, message, write, load, tmp_path):
