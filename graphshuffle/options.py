@@ -1,8 +1,15 @@
 """Checks that the options of many commands share."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
 
 from graphshuffle.errors import InputError
+
+Entry = TypeVar("Entry")
+
+
+def flag_of(field: str) -> str:
+    return "--" + field.replace("_", "-")
 
 
 def expect(holds: bool, flag: str, value: object, expected: str) -> None:
@@ -19,6 +26,19 @@ def check_range(flag: str, value: int, lowest: int, highest: int) -> None:
     expect(lowest <= value <= highest, flag, value, f"{lowest} to {highest}")
 
 
+def in_order(values: str | Iterable[object]) -> tuple[str, ...]:
+    """From a list or a comma list."""
+    return tuple(str(value).strip() for value in (values.split(",") if isinstance(values, str) else values))
+
+
 def listed(names: str | Collection[str]) -> tuple[str, ...]:
-    """From a list or a comma list. The order does not matter, so it is sorted."""
-    return tuple(sorted({name.strip() for name in (names.split(",") if isinstance(names, str) else names)} - {""}))
+    """As `in_order`, where order and repeats do not matter."""
+    return tuple(sorted(set(in_order(names)) - {""}))
+
+
+def parsed(flag: str, values: str | Iterable[object], kind: Callable[[str], Entry], expected: str) -> tuple[Entry, ...]:
+    """As `in_order`, for numbers."""
+    try:
+        return tuple(kind(word) for word in in_order(values) if word)
+    except ValueError:
+        raise InputError(f"{flag} is {values!r}; expected {expected}.") from None

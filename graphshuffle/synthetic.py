@@ -16,6 +16,7 @@ import pyarrow.parquet
 from graphshuffle import limits
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
+from graphshuffle.options import check_choice
 
 _Columns = dict[str, dict[str, tuple[str, tuple[int, ...]]]]  # Type, then name, to dtype and row shape.
 _SUFFIXES = {"csv": "txt", "parquet": "parquet", "numpy": "npy"}
@@ -93,9 +94,10 @@ def generate(
 
 
 def _check(shape: str, folder: str, scale: float, parts: int, chunks: int, format: str | None, seed: int) -> None:
+    check_choice("The shape", shape, _SHAPES)
+    if format is not None:
+        check_choice("--format", format, _SUFFIXES)
     problems = {
-        f"The shape is {shape!r}; expected one of {', '.join(_SHAPES)}.": shape not in _SHAPES,
-        f"--format is {format!r}; expected one of {', '.join(_SUFFIXES)}.": format not in (None, *_SUFFIXES),
         f"--scale is {scale}; expected a number above 0 and up to 30.": not (math.isfinite(scale) and 0 < scale <= 30),
         f"--parts is {parts}; expected 1 to {limits.MAX_PARTS}.": not 1 <= parts <= limits.MAX_PARTS,
         f"--chunks is {chunks}; expected 1 or more.": chunks < 1,

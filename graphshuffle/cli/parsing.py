@@ -11,6 +11,8 @@ from typing import Any, get_args, get_origin
 
 import click
 
+from graphshuffle.options import flag_of
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -65,7 +67,7 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
         return click.Argument(
             [parameter.name], type=kind, required=True, nargs=-1 if is_list else 1, metavar=note.metavar
         )
-    names = [note.flag or f"--{parameter.name.replace('_', '-')}", parameter.name]
+    names = [note.flag or flag_of(parameter.name), parameter.name]
     if kind is bool:
         return click.Option(names, is_flag=True, default=parameter.default, help=note.help)
     default, is_shown = parameter.default, parameter.default is not None and "default" not in note.help

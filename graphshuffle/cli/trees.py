@@ -7,10 +7,11 @@ from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
 from graphshuffle.cli.parsing import Argument, Option, takes
 from graphshuffle.errors import InputError
+from graphshuffle.options import flag_of, in_order, parsed
 
 _SHOWN_COLUMNS = 5
 _SCORES = {"auc": "AUC", "accuracy": "accuracy", "log_loss": "log loss", "rmse": "RMSE", "mae": "MAE"}
-_NOT_SETTINGS = ("out", "save", "overwrite", "load", "metrics", "predictions", "ranks")
+_NOT_SETTINGS = ("out", "raw_ids", "save", "overwrite", "load", "metrics", "predictions", "ranks")
 _WITH_LOAD = ("encrypt_inference", "key_bits")
 
 
@@ -40,6 +41,7 @@ def trees(
     range_epsilon: Annotated[float | None, takes("X", "The budget for drawing the range (as --epsilon).")] = None,
     encrypt_inference: Annotated[bool, Option("--encrypt-inference", help="Hide the nodes' paths.")] = False,
     key_bits: Annotated[int | None, takes("N", "The size of Paillier keys, at least 2048 (2048).")] = None,
+    raw_ids: Annotated[list[str] | None, takes("DIR", "What import wrote, for each OUT: compare the nodes.")] = None,
     save: Annotated[list[str] | None, takes("DIR", "Save the model in DIR/party0, ...; or one DIR each.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a saved model.")] = False,
     load: Annotated[list[str] | None, takes("DIR", "Predict with a saved model, and do not train.")] = None,
@@ -51,28 +53,22 @@ def trees(
     given = {name: value for name, value in locals().items() if value is not None and value is not False}
     chosen = {name: value for name, value in given.items() if name not in _NOT_SETTINGS}
     common: dict[str, Any] = {"metrics": metrics, "predictions": predictions, "ranks": ranks, "progress": True}
+    common["raw_ids"] = raw_ids or ()
     if load:
         if extra := [name for name in (*chosen, "save", "overwrite") if name in given and name not in _WITH_LOAD]:
-            raise InputError(f"--{extra[0].replace('_', '-')} is for training, and --load does not train. Drop one.")
+            raise InputError(f"{flag_of(extra[0])} is for training, and --load does not train. Drop one.")
         result = federated.predict(out, load, **chosen, **common)
     else:
-        chosen |= {"dims": _dims(dims), "features": _listed(features) if features else ()}
+        chosen |= {"dims": _dims(dims), "features": in_order(features) if features else ()}
         result = federated.fit(out, federated.Settings(**chosen), save=save or (), overwrite=overwrite, **common)
     if speaks():
         _print(result.metrics)
 
 
-def _listed(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",")]
-
-
-def _dims(text: str | None) -> list[int]:
+def _dims(text: str | None) -> tuple[int, ...]:
     if text is None:
         raise InputError("Say where each party's columns end, as in --dims 5,10; or predict with --load.")
-    try:
-        return [int(word) for word in _listed(text)]
-    except ValueError:
-        raise InputError(f"--dims is {text!r}; expected where each party's columns end, such as 5,10.") from None
+    return parsed("--dims", text, int, "where each party's columns end, such as 5,10")
 
 
 def _print(metrics: dict[str, Any]) -> None:

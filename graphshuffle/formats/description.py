@@ -42,6 +42,14 @@ class Description:
         """The ways in which each part stores its edges. The first is the quickest to read."""
         return self.contents.graph_formats if self.contents.format == "dgl" else ("csc",)
 
+    def require_ids(self, kind: Kind, folder: str) -> None:
+        """For whoever would match the stored edges with the rows of a table."""
+        if kind == "edge" and not self.contents.store_eids:
+            raise InputError(
+                f"{folder} was written with --no-store-eids, so its edges cannot be matched with their IDs or "
+                "features. Run again without that flag."
+            )
+
     def text(self) -> bytes:
         """One line for each type and part. It is all ASCII, because DGL opens it in the locale's encoding."""
         lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in self._plain_entries()]

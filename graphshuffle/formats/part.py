@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from graphshuffle.errors import InputError
 from graphshuffle.formats import files
 from graphshuffle.formats.description import Description
 from graphshuffle.formats.dgl import DglGraph
@@ -35,12 +34,7 @@ class StoredPart:
         return self._graph
 
     def require_ids(self, kind: Kind) -> None:
-        """For whoever would match the stored edges with the rows of a table."""
-        if kind == "edge" and not self.description.contents.store_eids:
-            raise InputError(
-                f"{self.folder} was written with --no-store-eids, so its edges cannot be matched with their IDs or "
-                "features. Run again without that flag."
-            )
+        self.description.require_ids(kind, self.folder)
 
     def features(self, kind: Kind) -> StoredTensors:
         return self._table(kind, files.FEATURES[kind], self.description.features[kind])

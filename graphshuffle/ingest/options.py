@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from graphshuffle.errors import InputError
-from graphshuffle.options import check_choice
+from graphshuffle.options import check_choice, in_order
 
 Format = Literal["auto", "edges", "triples", "description", "matrix-market", "metis", "ogb", "tu"]
 RepeatedNodes = Literal["refuse", "first"]
@@ -62,12 +62,8 @@ class Roles:
 def parse_roles(columns: str | Sequence[int | str], node_types: str | Sequence[str]) -> Roles:
     """From lists or comma lists. In a comma list of columns, a number is a position."""
     if isinstance(columns, str):
-        columns = [int(name) if name.removeprefix("-").isdecimal() else name for name in _in_order(columns)]
-    return Roles(tuple(columns), tuple(_in_order(node_types) if isinstance(node_types, str) else node_types))
-
-
-def _in_order(comma_list: str) -> list[str]:
-    return [name.strip() for name in comma_list.split(",")]
+        columns = [int(name) if name.removeprefix("-").isdecimal() else name for name in in_order(columns)]
+    return Roles(tuple(columns), in_order(node_types))
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,7 @@ def choose_paces(inputs: Inputs, assignment: Assignment, settings: RunSettings, 
     budget.require(max(least_routing, model.features(held)(SLOWEST), least_building), "shuffle this graph")
     lookup = next(lookup for lookup in lookups if model.routing(lookup)(gentlest) <= budget.working_bytes)
     routing = budget.pace(model.routing(lookup), max(block_bytes, gentlest.block_bytes))
-    if model.routing(lookup)(routing) > budget.working_bytes or model.bookkeeping(routing) > held:
+    if model.bookkeeping(routing) > held:  # The later stages were only promised room for this much index.
         routing = gentlest
     held = model.bookkeeping(routing)
     features, building = (

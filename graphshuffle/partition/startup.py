@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from graphshuffle.formats.manifest import PartSummary, summaries
 from graphshuffle.io import s3_writer, storage
+from graphshuffle.options import flag_of
 from graphshuffle.partition import estimate
 from graphshuffle.partition.context import Context
 from graphshuffle.partition.output.journal import PartJournal
@@ -44,10 +45,7 @@ def source_of(plan: Plan) -> Source:
 
 def _as_flags(values: dict[str, object]) -> dict[str, object]:
     """Lists become text, which comes back from JSON as it was."""
-    return {
-        f"--{name.replace('_', '-')}": ",".join(value) if isinstance(value, tuple) else value
-        for name, value in values.items()
-    }
+    return {flag_of(name): ",".join(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
 def finished_parts(workspace: Workspace, plan: Plan) -> tuple[PartSummary, ...]:

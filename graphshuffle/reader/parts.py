@@ -60,11 +60,11 @@ class Parts:
         extras.require("pyg", "graph_store()", "torch_geometric")
         from graphshuffle.reader.stores import PartsGraphStore
 
-        return PartsGraphStore(self)
+        return PartsGraphStore(self, self._description)
 
     def feature_store(self) -> Any:
         """All features as a read-only PyG `FeatureStore`, in typed IDs."""
         extras.require("pyg", "feature_store()", "torch_geometric")
         from graphshuffle.reader.stores import PartsFeatureStore
 
-        return PartsFeatureStore(self)
+        return PartsFeatureStore(self, self._description)

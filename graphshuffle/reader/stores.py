@@ -9,12 +9,9 @@ from torch_geometric.data import EdgeAttr, FeatureStore, GraphStore, TensorAttr
 
 from graphshuffle.errors import InputError
 from graphshuffle.formats.book import Book
+from graphshuffle.formats.description import Description
 from graphshuffle.reader.conversions import feature_tensor
 from graphshuffle.reader.parts import Parts
-
-
-def _is_homogeneous(parts: Parts) -> bool:
-    return len(parts.nodes.types) == len(parts.edges.types) == 1
 
 
 def _count(book: Book, type_name: str) -> int:
@@ -30,10 +27,12 @@ class PartsGraphStore(GraphStore):  # type: ignore[misc]
 
     _put_edge_index = _remove_edge_index = _refuse
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, description: Description) -> None:
         super().__init__()
         self._parts = parts
-        self._names = {None if _is_homogeneous(parts) else tuple(name.split(":")): name for name in parts.edges.types}
+        self._names = {
+            None if description.is_homogeneous else tuple(name.split(":")): name for name in parts.edges.types
+        }
 
     def get_all_edge_attrs(self) -> list[Any]:
         return [
@@ -63,9 +62,9 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
 
     _put_tensor = _remove_tensor = _refuse
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, description: Description) -> None:
         super().__init__()
-        self.__dict__["_parts"] = parts
+        self.__dict__.update(_parts=parts, _description=description)
         self.__dict__["_keys"] = {self._place(key): key for key in (*parts.node_features, *parts.edge_features)}
 
     def get_all_tensor_attrs(self) -> list[Any]:
@@ -75,8 +74,8 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
     def _get_tensor(self, attr: Any) -> torch.Tensor | None:
         if (key := self._keys.get((attr.group_name, attr.attr_name))) is None:
             return None
-        if key in self._parts.edge_features:  # Raises if the graph store's edges are not in the order of these rows.
-            self._parts[0].edges.features[key]
+        if key in self._parts.edge_features:  # Without IDs, the graph store's edges are not in the rows' order.
+            self._description.require_ids("edge", self._parts.location)
         index, count = attr.index, self._rows(key)
         if index is None or isinstance(index, slice):
             index = np.arange(*(index or slice(None)).indices(count))
@@ -94,7 +93,7 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
 
     def _place(self, key: str) -> tuple[str | tuple[str, ...] | None, str]:
         owner, _, name = key.partition("/")
-        return tuple(owner.split(":")) if ":" in owner else None if _is_homogeneous(self._parts) else owner, name
+        return tuple(owner.split(":")) if ":" in owner else None if self._description.is_homogeneous else owner, name
 
     def _rows(self, key: str) -> int:
         owner = key.partition("/")[0]

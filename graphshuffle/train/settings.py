@@ -8,11 +8,11 @@ from typing import Any
 
 from graphshuffle.errors import InputError
 from graphshuffle.io import storage
-from graphshuffle.options import check_choice, expect
+from graphshuffle.options import check_choice, expect, flag_of, in_order, parsed
 from graphshuffle.runtime.resources import PathLike, location
 from graphshuffle.train.strategies.choices import parse_strategy
 
-_LISTS = ("strategy", "features", "masks", "split")
+_LISTS = ("strategy", "features", "masks")
 LOCAL_PATHS = ("config", "log_dir", "metrics", "save", "plot")
 
 
@@ -62,7 +62,9 @@ class Settings:
     def _check_numbers(self) -> None:
         for name in ("layers", "hidden", "rounds", "local_epochs", "batch_size"):
             count = getattr(self, name)
-            expect(count is None or (isinstance(count, int) and count > 0), _flag(name), count, "a count of 1 or more")
+            expect(
+                count is None or (isinstance(count, int) and count > 0), flag_of(name), count, "a count of 1 or more"
+            )
         rate = self.learning_rate
         expect(rate is None or 0 <= rate < math.inf, "--learning-rate", rate, "0 or more")
         expect(0 <= self.weight_decay < math.inf, "--weight-decay", self.weight_decay, "0 or more")
@@ -82,21 +84,13 @@ def settings_from(out: PathLike, options: Mapping[str, Any]) -> Settings:
     """Lists may be comma-separated text, and None stands for the default."""
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() & _LISTS:
-        entries = given[name].split(",") if isinstance(given[name], str) else given[name]
-        given[name] = tuple(str(entry).strip() for entry in entries)
+        given[name] = in_order(given[name])
     for name in given.keys() & LOCAL_PATHS:
         given[name] = location(given[name])
-        expect(not storage.is_url(given[name]), _flag(name), given[name], "a local path")
+        expect(not storage.is_url(given[name]), flag_of(name), given[name], "a local path")
     if "topology" in given:
         given["topology"] = os.fspath(given["topology"])
     if "device" in given:
         given["device"] = str(given["device"])
-    try:
-        given["split"] = tuple(map(float, given.get("split", ())))
-    except ValueError:
-        raise InputError(f"--split is {options['split']!r}; expected three numbers, such as 0.8,0.1,0.1.") from None
+    given["split"] = parsed("--split", given.get("split", ()), float, "three numbers, such as 0.8,0.1,0.1")
     return Settings(location(out), **given)
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

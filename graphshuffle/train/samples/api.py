@@ -22,7 +22,7 @@ from graphshuffle.train.samples.columns import Columns
 from graphshuffle.train.samples.layout import INFO, LENGTH, SAMPLES_KIND, SAMPLES_VERSION
 from graphshuffle.train.samples.packing import Packer
 from graphshuffle.train.samples.sampling import Neighbourhoods, Subgraphs, WholeGraphs
-from graphshuffle.train.samples.settings import STAGES, Settings, listed
+from graphshuffle.train.samples.settings import STAGES, settings_from
 from graphshuffle.train.samples.targets import Task, choose_task, roots_by_stage
 from graphshuffle.train.samples.writing import Record, check_replaceable, local_folder, staged, write_database
 
@@ -50,8 +50,7 @@ def export(
     A sample is a node's sampled neighbourhood. If the nodes have a `graph_id` and no `fanouts` are given, it is a
     whole graph. The stages come from the masks, or are drawn at random in the shares of `split`.
     """
-    hops, shares = listed(fanouts, int, "--fanouts"), listed(split, float, "--split")
-    settings = Settings(hops, type, label, listed(features, str, "--features"), shares, seed)
+    settings = settings_from(fanouts, type, label, features, split, seed)
     target, parts = local_folder(folder), open_parts(out)
     for stage in STAGES:
         check_replaceable(target / stage, overwrite)

@@ -1,15 +1,14 @@
 """What to export."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 from graphshuffle.errors import InputError
+from graphshuffle.options import listed, parsed
 
 STAGES = ("train", "valid", "test")
 ALL_EDGES = -1
 _ROUNDING = 1e-9
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -32,15 +31,18 @@ class Settings:
             raise InputError(f"--seed is {self.seed}; expected 0 or more, and below 2**64.")
 
 
-def listed(values: str | Sequence[Any] | None, kind: Callable[[str], Value], flag: str) -> tuple[Value, ...] | None:
-    """From a sequence, or a comma list."""
-    if values is None:
-        return None
-    words = [word.strip() for word in values.split(",")] if isinstance(values, str) else map(str, values)
-    try:
-        return tuple(kind(word) for word in words if word)
-    except ValueError:
-        raise InputError(f"{flag} is {values!r}; expected a comma list of {'whole ' * (kind is int)}numbers.") from None
+def settings_from(
+    fanouts: str | Sequence[int] | None,
+    type: str | None,
+    label: str | None,
+    features: str | Sequence[str] | None,
+    split: str | Sequence[float] | None,
+    seed: int,
+) -> Settings:
+    """Lists may be comma-separated text."""
+    hops = None if fanouts is None else parsed("--fanouts", fanouts, int, "a comma list of whole numbers")
+    shares = None if split is None else parsed("--split", split, float, "a comma list of numbers")
+    return Settings(hops, type, label, None if features is None else listed(features), shares, seed)
 
 
 def _are_shares(split: tuple[float, ...]) -> bool:

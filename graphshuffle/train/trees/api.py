@@ -18,6 +18,7 @@ def fit(
     out: Paths,
     settings: Settings,
     *,
+    raw_ids: Paths = (),
     save: Paths = (),
     overwrite: bool = False,
     metrics: PathLike | None = None,
@@ -30,7 +31,7 @@ def fit(
     from graphshuffle.train.trees.tasks import Order, train
 
     fields = dataclasses.asdict(settings)
-    order = Order(_each(out), fields, _each(save), *_files(metrics, predictions), overwrite)
+    order = Order(_each(out), _each(raw_ids), fields, _each(save), *_files(metrics, predictions), overwrite)
     return launch(train, order, resources_from(ranks, progress=progress))
 
 
@@ -38,6 +39,7 @@ def predict(
     out: Paths,
     model: Paths,
     *,
+    raw_ids: Paths = (),
     encrypt_inference: bool = False,
     key_bits: int | None = None,
     metrics: PathLike | None = None,
@@ -52,7 +54,7 @@ def predict(
     if not _each(model):
         raise InputError("No model is given. Name the folder that it was saved to.")
     changes = {"encrypt_inference": encrypt_inference or None, "key_bits": key_bits}
-    order = Order(_each(out), changes, _each(model), *_files(metrics, predictions))
+    order = Order(_each(out), _each(raw_ids), changes, _each(model), *_files(metrics, predictions))
     return launch(apply, order, resources_from(ranks, progress=progress))
 
 

@@ -13,6 +13,7 @@ from graphshuffle.reader.parts import open as open_parts
 from graphshuffle.runtime.job import Job, load_compiler
 from graphshuffle.train.trees import inference, roster
 from graphshuffle.train.trees.bins import MISSING
+from graphshuffle.train.trees.identity import check_same_nodes
 from graphshuffle.train.trees.labels import Labels, read_labels, score
 from graphshuffle.train.trees.model import Forest, Splits
 from graphshuffle.train.trees.neighbors import means_and_degrees
@@ -41,7 +42,9 @@ def fingerprint(branches: Array) -> str:
 
 
 class Federation:
-    def __init__(self, job: Job, outs: Sequence[str], settings: Settings, saved: Mapping[int, Splits]) -> None:
+    def __init__(
+        self, job: Job, outs: Sequence[str], raw_ids: Sequence[str], settings: Settings, saved: Mapping[int, Splits]
+    ) -> None:
         """`saved` has the splits of a model that is already trained. All ranks call every method together."""
         self._job, count = job, len(settings.dims)
         self.seconds: dict[str, float] = {}
@@ -54,6 +57,8 @@ class Federation:
             self.settings, holdings = roster.settle(job.comm, opened, settings, needs_labels=not saved)
             assert self.settings.type is not None and self.settings.label_owner is not None
             tables = {party: NodeTable(parts, self.settings.type) for party, parts in opened.items()}
+            if raw_ids:
+                check_same_nodes(job.comm, tables, raw_ids)
             self.node_count, owner = tables[job.comm.rank].count, self.settings.label_owner
             if owner in tables and settings.label in tables[owner].names:
                 self.labels = read_labels(tables[owner], self.settings, training=not saved)

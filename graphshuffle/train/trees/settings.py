@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphshuffle.errors import InputError
+from graphshuffle.options import check_choice, expect, flag_of
 
 GATHERING, SCATTERING = "feature_gathering", "label_scattering"
 MIN_KEY_BITS = 2048
@@ -19,7 +20,7 @@ _CHOICES = {
     "algorithm": ("xgb", "gbdt", "rf"),
     "loss": ("logistic", "squared", "absolute"),
     "protect": ("none", *_MODE_OF),
-    "mode": (None, GATHERING, SCATTERING),
+    "mode": (GATHERING, SCATTERING),
 }
 
 
@@ -54,8 +55,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
-                raise InputError(f"--{name} is {value!r}; expected one of {', '.join(filter(None, choices))}.")
+            if name != "mode" or self.mode is not None:
+                check_choice(flag_of(name), getattr(self, name), choices)
         self._check_columns()
         self._check_numbers()
         self._check_protection()
@@ -126,16 +127,11 @@ class Settings:
         return float(value) if isinstance(value, numbers.Real) and math.isfinite(value) else math.nan
 
     def _real(self, name: str, fits: bool, expected: str) -> None:
-        if not fits:
-            raise InputError(f"{flag(name)} is {getattr(self, name)!r}; expected a number {expected}.")
+        expect(fits, flag_of(name), getattr(self, name), f"a number {expected}")
         self._set(name, self._number(name))
 
     def _whole(self, name: str, least: int, most: int) -> None:
         value: Any = getattr(self, name)
-        if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-            raise InputError(f"{flag(name)} is {value!r}; expected a whole number from {least} to {most}.")
+        fits = isinstance(value, numbers.Integral) and least <= int(value) <= most
+        expect(fits, flag_of(name), value, f"a whole number from {least} to {most}")
         self._set(name, int(value))
-
-
-def flag(field: str) -> str:
-    return "--" + field.replace("_", "-")

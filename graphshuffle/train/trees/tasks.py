@@ -12,6 +12,7 @@ import numpy as np
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
 from graphshuffle.formats.files import METADATA
+from graphshuffle.options import flag_of
 from graphshuffle.runtime.job import Job
 from graphshuffle.train.trees import shares
 from graphshuffle.train.trees.federation import Federation, check_one_each, fingerprint, parties_here
@@ -19,7 +20,7 @@ from graphshuffle.train.trees.growing import grow_forest
 from graphshuffle.train.trees.model import Forest
 from graphshuffle.train.trees.objective import Objective
 from graphshuffle.train.trees.outputs import Result, check_writable, write_array, write_json
-from graphshuffle.train.trees.settings import Settings, flag
+from graphshuffle.train.trees.settings import Settings
 
 _METRICS_VERSION = 1
 
@@ -27,6 +28,7 @@ _METRICS_VERSION = 1
 @dataclass(frozen=True)
 class Order:
     outs: Sequence[str]
+    raw_ids: Sequence[str]  # For each of `outs`, or none.
     settings: dict[str, Any]  # All of `Settings` to train. To predict, those that replace the model's unless None.
     model: Sequence[str]  # Where the shares go, or are.
     metrics: str | None
@@ -35,8 +37,13 @@ class Order:
 
     def agreed(self, job: Job, command: str) -> None:
         """Paths are each party's own affair."""
-        facts = {flag(name): value for name, value in self.settings.items()}
-        job.agree({"what to do": command, "whether to keep a model": bool(self.model), **facts})
+        facts = {flag_of(name): value for name, value in self.settings.items()}
+        given = {"whether to keep a model": bool(self.model), "whether to compare --raw-ids": bool(self.raw_ids)}
+        job.agree({"what to do": command, **given, **facts})
+        if len(self.raw_ids) not in (0, len(self.outs)):
+            raise InputError(
+                f"--raw-ids is given {len(self.raw_ids)} times for {len(self.outs)} OUT. Give one for each."
+            )
         if self.metrics and job.comm.rank == 0:
             check_writable(self.metrics, "--metrics")
 
@@ -88,7 +95,8 @@ def apply(job: Job, order: Order) -> Result:
 
 
 def _federation(job: Job, order: Order, settings: Settings, loaded: Mapping[int, shares.Share]) -> Federation:
-    federation = Federation(job, order.outs, settings, {party: share.splits for party, share in loaded.items()})
+    saved = {party: share.splits for party, share in loaded.items()}
+    federation = Federation(job, order.outs, order.raw_ids, settings, saved)
     if order.predictions and federation.network.owner in federation.network.parties:
         check_writable(order.predictions, "--predictions")
     return federation

@@ -1,5 +1,6 @@
 """Wrong settings, folders and models are refused before any training, and nothing is written."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -63,6 +64,38 @@ def test_folders(separate, tmp_path):
     ]:
         with pytest.raises(InputError, match=words):
             fit(outs, settings)
+
+
+def imported(folder, names, columns):
+    """One party's parts, and the folder that `import` wrote."""
+    folder.mkdir()
+    rows = [",".join(map(str, row)) for row in zip(names, *columns.values(), strict=True)]
+    (folder / "nodes.csv").write_text("\n".join([",".join(["id", *columns]), *rows]))
+    (folder / "edges.csv").write_text(f"src,dst\n{names[0]},{names[1]}\n")
+    nodes = {"type": "user", "files": "nodes.csv", "key": "id", "features": list(columns)}
+    edges = {"source_type": "user", "relation": "pays", "destination_type": "user", "files": "edges.csv"}
+    description = {"nodes": [nodes], "edges": [edges | {"source": "src", "destination": "dst"}]}
+    (folder / "graph.json").write_text(json.dumps(description))
+    graphshuffle.import_graph(folder / "graph.json", folder / "graph")
+    graphshuffle.run(folder / "graph", folder / "out", parts=2, method="random")
+    return folder / "out", folder / "graph"
+
+
+def test_raw_ids_tell_other_nodes_and_another_order(tmp_path):
+    names, settings = [f"user{number}" for number in range(COUNT)], Settings(dims=(1, 2), trees=2)
+    bank = imported(tmp_path / "bank", names, {"age": DATA["feat"][:, 0], "label": DATA["label"]})
+
+    def train_with(folder, their_names, **options):
+        outs, raw_ids = zip(bank, imported(tmp_path / folder, their_names, {"spent": DATA["feat"][:, 5]}), strict=True)
+        return fit(outs, settings, raw_ids=raw_ids, **options)
+
+    assert train_with("same", names).metrics["importance"][1]
+    with pytest.raises(InputError, match=r"differ in their order.*Sort"):
+        train_with("reversed", names[::-1])
+    with pytest.raises(InputError, match="not the same raw IDs"):
+        train_with("other", [*names[:-1], "stranger"], ranks=2)
+    with pytest.raises(InputError, match="1 times for 2 OUT"):
+        fit([bank[0], tmp_path / "same" / "out"], settings, raw_ids=bank[1])
 
 
 def test_outputs(pooled, tmp_path):
