@@ -8,6 +8,7 @@ import os
 import socket
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -141,9 +142,25 @@ def _options(address: str, timeout: timedelta) -> Any:
     gloo = _distributed.ProcessGroupGloo
     interface = os.environ.get("GLOO_SOCKET_IFNAME", "").split(",")[0] if address != _LOOPBACK else ""
     options = gloo._Options()
-    options._devices = [gloo.create_device(interface=interface) if interface else gloo.create_device(hostname=address)]
+    with _new_threads_wait_their_turn():
+        device = gloo.create_device(interface=interface) if interface else gloo.create_device(hostname=address)
+    options._devices = [device]
     options._timeout, options._threads = timeout, 1
     return options
+
+
+@contextlib.contextmanager
+def _new_threads_wait_their_turn() -> Iterator[None]:
+    """gloo's socket thread spins while a sender holds the connection's lock.
+
+    If its waking had pushed that sender off the core, both would lose a time slice. Batch threads push nobody off.
+    """
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(AttributeError, OSError):  # It is only for speed, and a sandbox may forbid it.
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                undo.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
 
 
 def abandon(transport: GlooTransport) -> None:
