@@ -6,6 +6,7 @@ from hypothesis import settings
 from tests.support.graphs import random_graph, write_graph
 from tests.support.running import output_bytes, shuffle
 
+os.environ["OMP_NUM_THREADS"] = "1"  # The workers share the cores, and torch's threads spin while they wait.
 os.environ["DGLBACKEND"] = "pytorch"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -27,11 +27,12 @@ from graphshuffle.train.strategies.rule import Rule, Sync
 
 _RULES = {"sync": Sync, "local": Rule, "gossip": Gossip, "gcfl": Clustered, "gcfl+": Clustered}
 _OWN_TO_A_HOST = {"out", "device", "topology", *LOCAL_PATHS}
+_VALUES_PER_THREAD = 2**18  # In one hidden layer.
 
 
 def train_on_rank(job: Job, settings: Settings) -> list[Trained]:
     allocator.finish_loading()
-    with _own_share_of_host(job, settings.device) as device:
+    with _own_share_of_host(job, settings.device, _useful_threads(job, settings)) as device:
         with job.monitor.stage("load"):
             rules = prepare(job, dataclasses.replace(settings, device=device))
         results = []
@@ -83,13 +84,21 @@ def _train(rule: Rule) -> Trained:
     return trained_from(comm.allgather_json(facts | score_splits(outcomes) if comm.rank == 0 else None)[0])
 
 
+def _useful_threads(job: Job, settings: Settings) -> int:
+    """On a small graph, threads gain nothing, and one busy core makes their waiting slow a step thirtyfold."""
+    if settings.config is not None:  # A user's model or dataset may be of any size.
+        return torch.get_num_threads()
+    nodes = open_parts(settings.out).nodes.total // job.comm.size
+    return min(torch.get_num_threads(), max(1, nodes * settings.hidden // _VALUES_PER_THREAD))
+
+
 @contextmanager
-def _own_share_of_host(job: Job, device: str) -> Iterator[str]:
+def _own_share_of_host(job: Job, device: str, most_threads: int) -> Iterator[str]:
     """Ranks on one host divide its cores and take its GPUs in turn. A caller gets torch's state back as it was."""
     hosts = job.comm.allgather_json(host.identity())
     threads = torch.get_num_threads()
     if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(min(threads, host.cores_per_rank(hosts.count(host.identity()))))
+        torch.set_num_threads(min(most_threads, host.cores_per_rank(hosts.count(host.identity()))))
     if device == "cuda" and torch.cuda.is_available():
         device = f"cuda:{hosts[: job.comm.rank].count(host.identity()) % torch.cuda.device_count()}"
     try:

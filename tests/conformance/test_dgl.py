@@ -70,7 +70,7 @@ def test_halos_are_those_of_dgls_own_partitioning(tmp_path):
     ("nodes", "edges", "parts", "options"),
     [
         (None, None, 1, {}),
-        (None, None, 2, {}),
+        pytest.param(None, None, 2, {}, marks=pytest.mark.slow),
         pytest.param({"user": 90}, {FOLLOWS: 400}, 2, {"outgoing_edges": True}, marks=pytest.mark.slow),
         pytest.param(None, None, 2, {"outgoing_edges": True, "halo_hops": 2}, marks=pytest.mark.slow),
     ],

@@ -45,7 +45,7 @@ def shuffle_seeds(root):
             graphshuffle.verify(folder, out, assignment=folder / "assignment")
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_ranks_write_the_same_bytes_as_one_process(ranks, tmp_path):
     folders = {seed: write_awkward(seed, tmp_path / f"in{seed}") for seed in SEEDS_ON_RANKS[str(ranks)]}
     on_ranks(ranks, shuffle_seeds, tmp_path)

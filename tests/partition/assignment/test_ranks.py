@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import graphshuffle
 from graphshuffle.partition.assignment import api
@@ -45,6 +46,7 @@ def assign_on_every_rank(root):
     graphshuffle.run(home, Path(root) / "out", fsync=False, **CASES["stream"])
 
 
+@pytest.mark.slow
 def test_three_ranks_without_a_shared_disk_choose_what_one_does(tmp_path, monkeypatch):
     graph = communities(size=150)
     graph.edges[LINK] = graph.edges[LINK][graph.edges[LINK].min(axis=1) >= 100]  # Some nodes have no edge.
