@@ -1,4 +1,4 @@
-"""Sizes in bytes, as people write and read them."""
+"""Sizes and counts, as people write and read them."""
 
 import re
 from decimal import Decimal
@@ -17,6 +17,10 @@ def parse_size(size: int | str, flag: str) -> int:
     number, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     return int(Decimal(number) * (1024 if binary else 1000) ** power)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def format_size(size_bytes: float) -> str:

@@ -72,7 +72,8 @@ def generate(
 
     Returns the numbers of nodes and edges. It holds one chunk in memory at a time.
     """
-    _check(shape, os.fspath(folder), scale, parts, chunks, format, seed)
+    folder = os.path.expanduser(folder)
+    _check(shape, folder, scale, parts, chunks, format, seed)
     model, writer = _SHAPES[shape], _Writer(Path(folder), chunks, np.random.default_rng(seed))
     nodes, edges = (
         {name: max(1, int(n * scale)) for name, n in counts.items()} for counts in (model.nodes, model.edges)

@@ -6,6 +6,7 @@ import graphshuffle
 from graphshuffle.cli import options
 from graphshuffle.cli.ending import speaks
 from graphshuffle.cli.parsing import Argument, Option
+from graphshuffle.sizes import counted
 
 
 def assign(
@@ -61,5 +62,5 @@ def _print_report(summary: "graphshuffle.AssignSummary", folder: str) -> None:
     print_table(["constraint", "lightest part", "heaviest part", "limit", "imbalance", "met"], rows)
     share = summary.cut_edges / max(1, summary.edges)
     print(f"Cut: {summary.cut_edges:,} of {summary.edges:,} edges ({share:.2%}). Halo: {summary.halo_nodes:,} nodes.")
-    parts = f"{summary.parts:,} part{'s' * (summary.parts > 1)}"
+    parts = counted(summary.parts, "part")
     print(f"Wrote the assignment to {parts} ({summary.method}) to {folder} in {summary.seconds:.1f} s.")

@@ -16,6 +16,7 @@ from graphshuffle.runtime.launchers import Placement, detect
 _LINGER_SECONDS = 2
 _UNWIND_SECONDS = 10
 _INTERRUPTED = 130
+_is_alone = threading.Event()
 
 
 def run_and_exit(command: Callable[[], object]) -> NoReturn:
@@ -31,6 +32,11 @@ def _exit(status: int) -> NoReturn:
             stream.flush()
     # Tearing down torch and numba takes a fifth of a short run, and hangs if a failure left gloo waiting.
     os._exit(status)
+
+
+def stand_alone() -> None:
+    """This process is a whole job, whatever a launcher says, so no other rank speaks for it."""
+    _is_alone.set()
 
 
 def speaks() -> bool:
@@ -93,6 +99,6 @@ def _say(line: str) -> None:
 
 def _placement() -> Placement:
     try:
-        return detect()
+        return Placement() if _is_alone.is_set() else detect()
     except InputError:
         return Placement()

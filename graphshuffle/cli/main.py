@@ -1,12 +1,13 @@
 """The program and its commands."""
 
+import functools
 import importlib
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
-from graphshuffle.cli.ending import run_and_exit
+from graphshuffle.cli.ending import run_and_exit, stand_alone
 from graphshuffle.cli.parsing import command_of
 from graphshuffle.version import __version__
 
@@ -23,7 +24,15 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
-        return command_of(cmd_name, getattr(importlib.import_module(f"graphshuffle.cli.{module}"), module))
+        function = getattr(importlib.import_module(f"graphshuffle.cli.{module}"), module)
+
+        @functools.wraps(function)
+        def call(**flags: Any) -> None:
+            if flags.get("ranks", 1) == 1:  # A command without --ranks never joins other ranks.
+                stand_alone()
+            function(**flags)
+
+        return command_of(cmd_name, call)
 
 
 @click.group("graphshuffle", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphshuffle.formats.manifest import PartSummary
 from graphshuffle.runtime.profile import trace_path
-from graphshuffle.sizes import format_size
+from graphshuffle.sizes import counted, format_size
 
 if TYPE_CHECKING:
     from graphshuffle.partition.shuffle import RunSummary
@@ -20,7 +20,7 @@ def print_parts(summary: "RunSummary", out: str) -> None:
     total = PartSummary(*(sum(values) for values in zip(*(vars(part).values() for part in summary.parts), strict=True)))
     rows = [_part_row(str(number), part) for number, part in enumerate(summary.parts)]
     print_table(["part", "owned nodes", "halo nodes", "edges", "cut", "size"], [*rows, _part_row("all", total)])
-    print(f"Wrote {len(rows):,} part{'s' * (len(rows) > 1)} to {out} in {summary.seconds:.1f} s.")
+    print(f"Wrote {counted(len(rows), 'part')} to {out} in {summary.seconds:.1f} s.")
 
 
 def _part_row(name: str, part: PartSummary) -> list[str]:

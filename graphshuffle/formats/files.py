@@ -13,12 +13,14 @@ GRAPHBOLT_GRAPH = "fused_csc_sampling_graph.pt"
 # A table is tensors by name, with a row for each owned item of one type. These are the stems of its files.
 FEATURES: dict[Kind, str] = {"node": "node_feat", "edge": "edge_feat"}
 ORIGINAL_IDS: dict[Kind, str] = {"node": "orig_nids", "edge": "orig_eids"}
+# The `arrays` format's structure. Each edge type has a numbered file for each stem of the CSC.
+HALO, HALO_EDGES = "halo.npy", "halo_edges.npy"
+RANGES: dict[Kind, str] = {"node": "node_ranges.npy", "edge": "edge_ranges.npy"}
+CSC = ("csc_indptr", "csc_indices", "csc_eids")
 
+_WHOLE_NAMES = "|".join(map(re.escape, [DGL_GRAPH, GRAPHBOLT_GRAPH, HALO, HALO_EDGES, *RANGES.values()]))
 _TABLES = "|".join([*FEATURES.values(), *ORIGINAL_IDS.values()])
-_PART_FILE = re.compile(
-    rf"{re.escape(DGL_GRAPH)}|{re.escape(GRAPHBOLT_GRAPH)}|({_TABLES})\.dgl"
-    rf"|({_TABLES}|csc_indptr|csc_indices|csc_eids)\.[0-9]+\.npy|(halo|halo_edges|node_ranges|edge_ranges)\.npy"
-)
+_PART_FILE = re.compile(rf"{_WHOLE_NAMES}|({_TABLES})\.dgl|({_TABLES}|{'|'.join(CSC)})\.[0-9]+\.npy")
 
 
 def part_folder(part: int) -> str:

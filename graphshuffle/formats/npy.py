@@ -6,23 +6,18 @@ import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums
 from graphshuffle.formats.description import Description
+from graphshuffle.formats.files import CSC, HALO, HALO_EDGES, RANGES
 from graphshuffle.formats.graph import EdgeBlock, Size, StoredGraph, counting, expand, signed_dtype
 from graphshuffle.formats.tables import numbered
 from graphshuffle.io import storage
 from graphshuffle.io.layout import FileLayout, StoredTensor, Tensor, damaged
-from graphshuffle.io.metadata import Kind
 from graphshuffle.io.npy_layout import npy_layout, open_npy
 
-HALO, HALO_EDGES = "halo.npy", "halo_edges.npy"
 _INT64 = np.dtype("<i8")
 
 
-def ranges_file(kind: Kind) -> str:
-    return f"{kind}_ranges.npy"
-
-
-def csc_files(edge_type: int) -> tuple[str, str, str]:
-    return numbered("csc_indptr", edge_type), numbered("csc_indices", edge_type), numbered("csc_eids", edge_type)
+def csc_files(edge_type: int) -> list[str]:
+    return [numbered(stem, edge_type) for stem in CSC]
 
 
 def destinations_of(description: Description, part: int, edge_type: int) -> range:
@@ -35,7 +30,7 @@ def destinations_of(description: Description, part: int, edge_type: int) -> rang
 
 def graph_tensors(description: Description, part: int, size: Size) -> dict[str, Tensor]:
     """By file name."""
-    tensors = {ranges_file(kind): Tensor(_INT64, (len(book.types), 2)) for kind, book in description.books.items()}
+    tensors = {RANGES[kind]: Tensor(_INT64, (len(book.types), 2)) for kind, book in description.books.items()}
     tensors[HALO] = Tensor(_INT64, (size.nodes - size.owned_nodes,))
     tensors[HALO_EDGES] = Tensor(_INT64, (size.edges - size.owned_edges, 3))
     for edge_type, count in enumerate(description.books["edge"].counts[part].tolist()):

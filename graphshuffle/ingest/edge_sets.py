@@ -8,12 +8,13 @@ import numpy as np
 from graphshuffle.arrays import as_bytes
 from graphshuffle.errors import InputError
 from graphshuffle.ingest.attributes import Attributes, select_rows, selected, selected_attributes
-from graphshuffle.ingest.numbering import Numbering, first_appearances
+from graphshuffle.ingest.numbering import KeyNumbering, first_appearances
 from graphshuffle.ingest.options import Policy
 from graphshuffle.ingest.rows import RowFile
 from graphshuffle.ingest.spec import EdgeType
 from graphshuffle.ingest.strings import strings_from
-from graphshuffle.ingest.workspace import Workspace, counted
+from graphshuffle.ingest.workspace import Workspace
+from graphshuffle.sizes import counted
 
 _EDGE_BYTES = 32
 
@@ -98,7 +99,7 @@ def _is_not_loop(edges: EdgeSet, work: Workspace) -> RowFile:
 
 def _is_first(edges: EdgeSet, work: Workspace) -> RowFile:
     """An edge's bytes serve as its key."""
-    numbering, width = Numbering(work), edges.ends.row_bytes
+    numbering, width = KeyNumbering(work), edges.ends.row_bytes
     blocks = [
         numbering.store(strings_from(np.arange(len(block) + 1, dtype=np.int32) * np.int32(width), as_bytes(block)))
         for block in edges.ends.blocks(work.block_rows(_EDGE_BYTES))

@@ -16,8 +16,9 @@ from graphshuffle.ingest.options import Policy
 from graphshuffle.ingest.rows import RowFile
 from graphshuffle.ingest.spec import EdgeSpec
 from graphshuffle.ingest.tables.base import Block
-from graphshuffle.ingest.workspace import Workspace, counted
+from graphshuffle.ingest.workspace import Workspace
 from graphshuffle.limits import MAX_TYPES
+from graphshuffle.sizes import counted
 
 _RELATION = "\0relation"  # Travels with the features, under a name that none can have.
 

@@ -10,16 +10,17 @@ import pyarrow.compute as pc
 
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
-from graphshuffle.ingest.labels import Categories, label_values
+from graphshuffle.ingest.labels import NO_LABEL, Categories, label_values
 from graphshuffle.ingest.numbers import Locate, NumberReader, narrow, refuse_rounded_integers
 from graphshuffle.ingest.rows import RowFile
 from graphshuffle.ingest.spec import Feature
 from graphshuffle.ingest.strings import to_numpy
 from graphshuffle.ingest.tables.base import Block, Table
 from graphshuffle.ingest.tables.matrices import Matrix
-from graphshuffle.ingest.workspace import Tally, Workspace, counted, shown
+from graphshuffle.ingest.workspace import Faults, Workspace, shown
 from graphshuffle.io.dtypes import stored_dtype
 from graphshuffle.io.parquet_values import number_dtype
+from graphshuffle.sizes import counted
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,15 @@ class LabelCollector:
         self.add = self._found.add
 
     def finish(self) -> Values:
-        values, classes = label_values(self._found, self._table.decimal)
+        values, classes = label_values(self._found, self._table.decimal, self._feature.dtype)
         if "" in self._found.texts:
             mark = "NaN" if values.dtype.kind == "f" else -1
             self._work.note(f"{self._table.label}: empty cells of the label {self._feature.name!r} became {mark}")
+        if values.dtype.kind == "i" and not classes and str(NO_LABEL) in self._found.texts:
+            self._work.note(
+                f"{self._table.label}: the label {self._feature.name!r} holds -1, which means no label. Such rows are "
+                "in no drawn split and are not trained on. If -1 is a class, write 0 for it"
+            )
         if classes:
             listed = ", ".join(map(shown, classes[:10])) + (", ..." if len(classes) > 10 else "")
             self._work.note(f"The label {self._feature.name!r} has {len(classes):,} classes, from 0: {listed}")
@@ -54,7 +60,7 @@ class NumberCollector:
     def __init__(self, feature: Feature, table: Table, fill: float | None, work: Workspace) -> None:
         self._feature, self._table, self._fill, self._work = feature, table, fill, work
         self._reader = NumberReader(table.decimal)
-        self._empty = Tally()
+        self._empty = Faults()
         self._file: RowFile | None = None
         self._widths: dict[int, int] = {}
 

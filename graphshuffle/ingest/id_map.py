@@ -19,7 +19,7 @@ _BLOCK = 2**22
 class IdMap:
     """The IDs of one node or edge type of the parts in `out`, held in memory.
 
-    A shuffled ID counts through the type's items part by part, as DistDGL's per-type IDs do. `raw_ids` is
+    A typed ID counts through the type's items part by part, as DistDGL's per-type IDs do. `raw_ids` is
     the folder that `import` wrote. Every method takes an array, a tensor or a list, and keeps its shape.
     """
 
@@ -27,7 +27,7 @@ class IdMap:
         self._type = shuffled = open_type(location(out), type)
         blocks = [block for part in range(len(shuffled.ranges)) for block in shuffled.original_ids(part, _BLOCK)]
         self._original = np.concatenate([np.empty(0, np.int64), *blocks])
-        self._shuffled = _inverse(self._original, shuffled.damaged())
+        self._typed = _inverse(self._original, shuffled.damaged())
         self._raw = None
         if raw_ids is not None:
             pairs = list(raw_id_blocks(mapping_files(local_path(raw_ids), shuffled), _BLOCK))
@@ -39,15 +39,15 @@ class IdMap:
     def __len__(self) -> int:
         return len(self._original)
 
-    def to_original(self, shuffled_ids: Any) -> Array:
-        return np.asarray(self._original[self._checked(shuffled_ids)])
+    def to_original(self, typed_ids: Any) -> Array:
+        return np.asarray(self._original[self._checked(typed_ids)])
 
     def from_original(self, original_ids: Any) -> Array:
-        return np.asarray(self._shuffled[self._checked(original_ids)])
+        return np.asarray(self._typed[self._checked(original_ids)])
 
-    def to_raw(self, shuffled_ids: Any) -> Array:
+    def to_raw(self, typed_ids: Any) -> Array:
         """An array of Python strings."""
-        ids = self.to_original(shuffled_ids)
+        ids = self.to_original(typed_ids)
         return to_numpy(self._raw_ids().take(ids.reshape(-1))).reshape(ids.shape)
 
     def from_raw(self, raw_ids: Any) -> Array:

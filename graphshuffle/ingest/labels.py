@@ -1,5 +1,7 @@
 """Columns with few distinct values: labels, split names and relations."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,14 @@ import pyarrow.compute as pc
 from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
 from graphshuffle.ingest.keys import as_text
-from graphshuffle.ingest.numbers import EMPTY_WORDS, NumberReader, is_number, is_whole_number
+from graphshuffle.ingest.numbers import (
+    EMPTY_WORDS,
+    NumberReader,
+    is_number,
+    is_whole_number,
+    narrow,
+    refuse_rounded_integers,
+)
 from graphshuffle.ingest.rows import RowFile
 from graphshuffle.ingest.strings import to_numpy
 from graphshuffle.ingest.tables.base import Block, Table
@@ -52,7 +61,7 @@ class Categories:
         return RowFile(self._work.new_path(), value_of_code.dtype).extend(map(value_of_code.take, blocks))
 
 
-def label_values(found: Categories, decimal: str | None) -> tuple[Array, list[str]]:
+def label_values(found: Categories, decimal: str | None, dtype: np.dtype[Any] | None) -> tuple[Array, list[str]]:
     """Each code's value, and the dictionary if one is needed. Numbers stand for themselves."""
     texts = found.texts
     present = [text for text in texts if text.lower() not in (*EMPTY_WORDS, "nan")]
@@ -60,8 +69,12 @@ def label_values(found: Categories, decimal: str | None) -> tuple[Array, list[st
         value_of = {text: int(text.partition(".")[0]) for text in present}
         return np.array([value_of.get(text, NO_LABEL) for text in texts], np.int64), []
     if all(map(is_number, present)) and not all(text.isdigit() for text in present):
-        values, empty = NumberReader(decimal).read(pa.array(texts), np.dtype(np.float32), found.places.__getitem__)
-        return np.where(empty, np.nan, values).astype(np.float32), []
+        cells, locate = pa.array(texts), found.places.__getitem__
+        values, empty = NumberReader(decimal).read(cells, np.dtype(np.float64), locate)
+        if dtype is None:
+            refuse_rounded_integers(cells, values, locate)
+        values = np.where(empty, np.nan, values)
+        return values if dtype is not None else narrow(values, np.dtype(np.float32), locate), []
     classes = sorted(filter(None, texts))  # Among names, `NA` and `none` are names too.
     value_of = {text: value for value, text in enumerate(classes)}
     return np.array([value_of.get(text, NO_LABEL) for text in texts], np.int64), classes

@@ -14,13 +14,14 @@ from graphshuffle.errors import InputError
 from graphshuffle.ingest import whole_numbers
 from graphshuffle.ingest.attributes import AttributeReader, Attributes, pad_attributes, selected_attributes
 from graphshuffle.ingest.keys import read_keys
-from graphshuffle.ingest.numbering import KeyBlock, Numbering, first_appearances
+from graphshuffle.ingest.numbering import KeyBlock, KeyNumbering, first_appearances
 from graphshuffle.ingest.options import Policy
 from graphshuffle.ingest.rows import RowFile
 from graphshuffle.ingest.spec import NodeSpec
 from graphshuffle.ingest.strings import to_numpy
 from graphshuffle.ingest.tables.base import Block, Table
-from graphshuffle.ingest.workspace import MAX_EXAMPLES, Tally, Workspace, counted, shown
+from graphshuffle.ingest.workspace import MAX_EXAMPLES, Faults, Workspace, shown
+from graphshuffle.sizes import counted
 
 _KEY_BYTES = 32
 
@@ -39,7 +40,7 @@ class NumberedNodes:
     def __init__(self, spec: NodeSpec, count: int, policy: Policy, work: Workspace) -> None:
         self.spec, self.count, self._policy, self._work = spec, count, policy, work
         self._ids = RowFile(work.new_path(), np.int64)
-        self._unknown = Tally()
+        self._unknown = Faults()
         self._lock = threading.Lock()
         reader = AttributeReader(spec, policy.fill, work)
         for block in spec.table.blocks(reader.columns) if spec.table and reader.columns else ():
@@ -92,7 +93,7 @@ class KeyedNodes:
         self.spec, self._policy, self._work = spec, policy, work
         self.count = 0
         self.attributes: Attributes = {}
-        self._numbering = Numbering(work)
+        self._numbering = KeyNumbering(work)
         self._whole = whole_numbers.WholeNumbers()
         self._listed: list[KeyBlock] = []
         self._mentioned: list[KeyBlock] = []
@@ -115,7 +116,7 @@ class KeyedNodes:
         """Yields the raw IDs in order of original ID."""
         if not self.spec.table and self._whole.are_all:
             self._listed = [self._numbering.store(pa.array(each).cast(pa.string())) for each in self._ascending()]
-        unknown, listed_count = Tally(), 0
+        unknown, listed_count = Faults(), 0
         for index, keys in enumerate(self._numbering.number(self._listed + self._mentioned)):
             if index < len(self._listed) or not self.spec.table:
                 listed_count += len(keys)
@@ -164,7 +165,7 @@ class KeyedNodes:
         self.attributes = selected_attributes(self.attributes, is_first, self._work)
         self._work.note(f"{table.label}: dropped {repeats}")
 
-    def _settle_unknown(self, table: Table, unknown: Tally, listed_count: int) -> None:
+    def _settle_unknown(self, table: Table, unknown: Faults, listed_count: int) -> None:
         if not unknown.count or self._policy.unknown_nodes == "drop":
             return
         nodes = f"{counted(unknown.count, 'node')} of type {self.spec.type!r} that {table.label} does not list"
@@ -179,9 +180,9 @@ class KeyedNodes:
         self._work.note(f"Added {nodes}: {unknown}")
 
 
-def _repeat_examples(table: Table, key: int, is_first: RowFile) -> Tally:
+def _repeat_examples(table: Table, key: int, is_first: RowFile) -> Faults:
     """The table is read again, since only this message needs its line numbers."""
-    found, done = Tally(), 0
+    found, done = Faults(), 0
     for block in table.blocks([key]):
         keys, rows = read_keys(table, block, [key]), np.flatnonzero(~is_first.read(done, done + block.rows))
         found.add(len(rows), (f"{shown(keys[row])} ({block.place(int(row))})" for row in rows))

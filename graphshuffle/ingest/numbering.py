@@ -44,7 +44,7 @@ class KeyBlock:
         return self.first_byte + int(self.bucket_bytes[low]), self.first_byte + int(self.bucket_bytes[high])
 
 
-class Numbering:
+class KeyNumbering:
     """`store` every block, run through `number`, then ask for each block's `ids`."""
 
     def __init__(self, work: Workspace) -> None:

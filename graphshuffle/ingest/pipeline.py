@@ -83,17 +83,27 @@ def _publishing(folder: Path, overwrite: bool) -> Iterator[Path]:
         try:
             staging.mkdir()
             yield staging
-            for name in reversed(ENTRIES):
-                if os.path.lexists(folder / name):
-                    (folder / name).rename(staging / f"old-{name}")
-            for name in ENTRIES:
-                (staging / name).rename(folder / name)
+            _swap_in(staging, folder)
         except OSError as error:
             raise GraphShuffleError(f"{folder} could not be written: {error}.") from error
         finally:
             shutil.rmtree(staging, ignore_errors=True)
             if is_new and not any(folder.iterdir()):
                 folder.rmdir()
+
+
+def _swap_in(staging: Path, folder: Path) -> None:
+    """If it is interrupted, all goes back to where it was, since `staging` is removed next."""
+    moves = [(folder / name, staging / f"old-{name}") for name in reversed(ENTRIES) if os.path.lexists(folder / name)]
+    moves += [(staging / name, folder / name) for name in ENTRIES]
+    try:
+        for source, target in moves:
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if os.path.lexists(target) and not os.path.lexists(source):
+                target.rename(source)
+        raise
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def budgeted(memory: Size | None) -> Pace:
 def local_path(path: PathLike) -> Path:
     if storage.is_url(text := location(path)):
         raise InputError(f"{text}: this has to be a local path. Copy the files first.")
-    return Path(text).expanduser()
+    return Path(text)
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Workspace:
 
 
 @dataclass
-class Tally:
+class Faults:
     """Counts the rows with one fault and keeps the first few, so that one message can show them."""
 
     count: int = 0
@@ -94,10 +94,6 @@ class Tally:
 
     def __str__(self) -> str:
         return "; ".join(self.examples) + ("; ..." if self.count > len(self.examples) else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shown(text: object, limit: int = 60) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphshuffle.arrays import Array
+from graphshuffle.sizes import counted
 
 INSPECTION_VERSION = 1
 COUNTS = {
@@ -109,8 +110,7 @@ def _spreads(members: dict[str, Array]) -> dict[str, Any]:
 
 
 def headline(found: Inspection) -> str:
-    parts = len(found.edges)
-    facts = [f"{parts:,} part{'s' * (parts > 1)}", f"{found.format} format", f"{found.halo_hops}-hop halo"]
+    facts = [counted(len(found.edges), "part"), f"{found.format} format", f"{found.halo_hops}-hop halo"]
     return ", ".join(facts + ["outgoing edges"] * found.outgoing_edges)
 
 

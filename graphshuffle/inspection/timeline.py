@@ -6,8 +6,8 @@ from typing import Any
 from graphshuffle.errors import InputError
 from graphshuffle.inspection.result import printable
 from graphshuffle.io.metadata import read_json
+from graphshuffle.runtime.profile import PROFILE_KIND, PROFILE_VERSION
 
-_KNOWN_VERSION = 1
 _MAX_PROFILE_BYTES = 2**29
 _MAX_SAMPLES = 100_000  # Of all ranks together, so that the page stays quick.
 _MIN_SAMPLES_OF_RANK = 24
@@ -16,10 +16,10 @@ _MIN_SAMPLES_OF_RANK = 24
 def read_timeline(path: str) -> dict[str, Any]:
     """Times are seconds from the first event of any rank."""
     profile = read_json(path, _MAX_PROFILE_BYTES)
-    if profile.get("format") != "graphshuffle-profile":
+    if profile.get("format") != PROFILE_KIND:
         hint = ", not the .trace.json beside it" * ("traceEvents" in profile)
         raise InputError(f"{path}: this is not a profile. Give the file that `run --profile` names{hint}.")
-    if profile.get("version") != _KNOWN_VERSION:
+    if profile.get("version") != PROFILE_VERSION:
         raise InputError(
             f"{path}: version {profile.get('version')!r} is not one that this release reads. Upgrade graphshuffle."
         )

@@ -21,17 +21,16 @@ class LookupService:
     With `replicate`, each rank copies the whole table once and then answers without messages.
     """
 
-    def __init__(self, comm: Communicator, assignment: ArrayLike, num_parts: int, *, replicate: bool = False) -> None:
-        if not 1 <= num_parts <= limits.MAX_PARTS:
-            raise InputError(f"num_parts is {num_parts}; expected 1 to {limits.MAX_PARTS}.")
-        if {int(theirs[0]) for theirs in comm.allgather(np.array([2 * num_parts + replicate]))} != {
-            2 * num_parts + replicate
-        }:
-            raise InputError("Every rank must pass the same num_parts and replicate.")
-        parts = _checked(assignment, num_parts, "part").reshape(-1).astype(np.uint16)
-        before, counts = comm.prefix_and_total(count_labels(parts, num_parts))
+    def __init__(self, comm: Communicator, assignment: ArrayLike, parts: int, *, replicate: bool = False) -> None:
+        if not 1 <= parts <= limits.MAX_PARTS:
+            raise InputError(f"parts is {parts}; expected 1 to {limits.MAX_PARTS}.")
+        options = [int(parts), bool(replicate)]
+        if any(theirs != options for theirs in comm.allgather_json(options)):
+            raise InputError("Every rank must pass the same parts and replicate.")
+        labels = _checked(assignment, parts, "part").reshape(-1).astype(np.uint16)
+        before, counts = comm.prefix_and_total(count_labels(labels, parts))
         self._numbering = Numbering(counts.reshape(-1, 1))
-        shard = self._numbering.number(parts, self._numbering.starts[:, 0] + before)
+        shard = self._numbering.number(labels, self._numbering.starts[:, 0] + before)
         sizes = np.concatenate(comm.allgather(np.array([len(shard)], np.int64)))
         values = MemoryArray(self._numbering.total if replicate else len(shard), shard.dtype)
         if replicate:

@@ -10,7 +10,7 @@ from graphshuffle.runtime import host
 from graphshuffle.runtime.job import Job
 
 PROFILE_VERSION = 1
-_PROFILE_KIND = "graphshuffle-profile"
+PROFILE_KIND = "graphshuffle-profile"
 
 
 def trace_path(profile_path: str) -> str:
@@ -39,7 +39,7 @@ def save(job: Job, path: str, facts: dict[str, Any]) -> None:
     }
     ranks = job.comm.gather_json(own)
     if ranks:
-        profile = {"format": _PROFILE_KIND, "version": PROFILE_VERSION, **facts, "ranks": ranks}
+        profile = {"format": PROFILE_KIND, "version": PROFILE_VERSION, **facts, "ranks": ranks}
         Path(path).write_text(json.dumps(profile) + "\n")
         Path(trace_path(path)).write_text(json.dumps({"traceEvents": _trace_events(ranks)}) + "\n")
 

@@ -43,7 +43,7 @@ def resources_from(
 ) -> Resources:
     """From the values that public functions take."""
     memory_bytes = None if memory is None else parse_size(memory, "--memory")
-    folder = None if scratch is None else os.fspath(scratch)
+    folder = None if scratch is None else os.path.expanduser(scratch)
     return Resources(ranks, memory_bytes, parse_size(max_message, "--max-message"), folder, progress, sample_memory)
 
 
@@ -54,4 +54,4 @@ def location(path: PathLike) -> str:
         raise InputError("A path is empty. Write . for the current folder.")
     if re.match(r"\w+://", text) and not storage.is_url(text):
         raise InputError(f"{text}: only local paths and s3:// URLs can be used.")
-    return text
+    return os.path.expanduser(text)

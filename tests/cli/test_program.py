@@ -39,6 +39,27 @@ def test_bad_usage_exits_2():
     assert (ran.returncode, "Traceback" in ran.stderr) == (2, False)
 
 
+def test_a_lone_job_speaks_on_any_rank_of_a_launcher(tiny, tmp_path):
+    second_task = {"RANK": "1", "LOCAL_RANK": "1", "WORLD_SIZE": "2"}
+    alone = ["--parts", 2, "--method", "range", "--ranks", 1]
+    assert "Wrote 2 parts" in command("run", tiny, tmp_path / "out", *alone, env=second_task).stdout
+    for words in (["run", tmp_path / "absent", tmp_path / "other", *alone], ["inspect", tmp_path / "absent"]):
+        ran = command(*words, env=second_task)
+        assert (ran.returncode, "absent" in ran.stderr) == (2, True)
+
+
+def test_a_tilde_is_the_home_folder_in_every_call(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    graphshuffle.generate("mag", "~/graph", scale=0.0001)
+    graphshuffle.run("~/graph", "~/out", assignment="~/graph/assignment", scratch="~/tmp", profile="~/p.json")
+    graphshuffle.verify("~/graph", "~/out", assignment="~/graph/assignment")
+    graphshuffle.assign("~/graph", "~/chosen", parts=2, method="range")
+    graphshuffle.partition_graph(([0], [1]), "~/small", parts=1, method="range")
+    assert len(graphshuffle.open("~/out")) == 8
+    assert os.listdir(tmp_path) == ["home"]
+
+
 def test_generate_is_seeded_and_keeps_out_of_used_folders(tmp_path):
     def files(name, seed):
         graphshuffle.generate("products", tmp_path / name, scale=0.0001, seed=seed)

@@ -52,6 +52,7 @@ def test_a_host_killed_while_it_swaps_outputs(tiny, tiny_bytes, tmp_path, call):
     assert call == 8 or output_bytes(homes[0] / "out") == old
     jobs.succeed(commands(homes, "--resume"))
     assert gathered_bytes(homes) == tiny_bytes
+    jobs.succeed([["verify", home / "graph", home / "out"] for home in homes])
     for home in homes[1:]:
         shutil.copytree(home / "out", homes[0] / "out", dirs_exist_ok=True)
     graphshuffle.verify(tiny, homes[0] / "out")

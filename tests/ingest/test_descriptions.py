@@ -145,6 +145,22 @@ def test_one_columns_decimal_comma_settles_the_others(describe, load):
     assert graph.feature("node", "x").tolist() == [1200] and "decimal commas" in graph.notes
 
 
+def test_fractional_labels_keep_their_digits_or_say_so(describe, load):
+    def labels(nodes, **keys):
+        return load(describe(nodes, features=[], labels={"x": {"columns": "x", **keys}})).feature("node", "x")
+
+    assert labels("id,x\na,1234567.89\nb,0.1\n", dtype="float64").tolist() == [1234567.89, 0.1]
+    assert labels("id,x\na,2\nb,0.1\n").dtype == np.float32
+    for cell, words in (("16777217", "float32 would round"), ("1e300", "does not fit")):
+        with pytest.raises(InputError, match=f"line 2.*{words}"):
+            labels(f"id,x\na,{cell}\nb,0.1\n")
+
+
+def test_a_written_minus_one_is_told_to_be_no_label(describe, load):
+    assert "holds -1" in load(describe("id,x\na,-1\nb,1\n", features=[], labels=["x"])).notes
+    assert "holds -1" not in load(describe("id,x\na,\nb,1\n", features=[], labels=["x"])).notes
+
+
 def test_ratios_are_exact_seeded_and_leave_out_unlabelled_rows(describe, load):
     nodes = "id,x\n" + "".join(f"n{index},{'' if index < 10 else index % 3}\n" for index in range(110))
 

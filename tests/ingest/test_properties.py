@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from graphshuffle.errors import InputError
 from graphshuffle.ingest.names import safe_name
-from graphshuffle.ingest.numbering import Numbering
+from graphshuffle.ingest.numbering import KeyNumbering
 from graphshuffle.ingest.numbers import NumberReader
 from graphshuffle.ingest.tables.tokens import read_rows, split_rows
 from graphshuffle.ingest.workspace import Workspace
@@ -66,7 +66,7 @@ def test_keys_are_numbered_as_a_dict_would(blocks, block_bytes):
     expected = {}
     ids = [[expected.setdefault(key, len(expected)) for key in keys] for keys in blocks]
     with tempfile.TemporaryDirectory() as folder:
-        numbering = Numbering(Workspace(Path(folder), block_bytes))
+        numbering = KeyNumbering(Workspace(Path(folder), block_bytes))
         stored = [numbering.store(pa.array(keys, pa.string())) for keys in reversed(blocks)][::-1]
         assert [key for keys in numbering.number(stored) for key in keys.to_pylist()] == list(expected)
         assert [numbering.ids(block).tolist() for block in stored] == ids
@@ -81,7 +81,7 @@ def test_safe_names_can_be_undone(name):
 
 
 def test_more_ids_than_the_budget_can_match_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(Numbering, "_most_keys", lambda self: 2)
-    numbering = Numbering(Workspace(tmp_path, 2**19))
+    monkeypatch.setattr(KeyNumbering, "_most_keys", lambda self: 2)
+    numbering = KeyNumbering(Workspace(tmp_path, 2**19))
     with pytest.raises(InputError, match="--memory"):
         list(numbering.number([numbering.store(pa.array(["a", "b", "c"]))]))

@@ -5,12 +5,12 @@ import http.client
 import http.server
 import json
 import os
-import socket
 import threading
 
 import pyarrow.fs
 
 from tests.cluster.jobs import background, server_program, wait_until
+from tests.support.running import free_port
 
 KEY, SECRET = "tester", "not-a-secret"
 _SERVICES = ("master", "volume", "filer", "s3")
@@ -70,9 +70,7 @@ def seaweedfs(folder):
     """It has the bucket `graphs`."""
     identity = {"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = dict(
-        zip((f"{name}.port{kind}" for name in _SERVICES for kind in ("", ".grpc")), _free_ports(), strict=False)
-    )
+    ports = {f"{name}.port{kind}": free_port() for name in _SERVICES for kind in ("", ".grpc")}
     options = ports | {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "dir": ".", "master.telemetry": "false"}
     options |= {"master.volumeSizeLimitMB": 64, "volume.max": 32, "volume.minFreeSpace": "0", "s3.config": "s3.json"}
     options |= {"s3.port.iceberg": 0, "s3.localSocket": "s3.sock", "filer.localSocket": "filer.sock"}
@@ -82,14 +80,6 @@ def seaweedfs(folder):
         wait_until(lambda: server.poll() is not None or store.is_ready())
         assert server.poll() is None, (folder / "log").read_text()
         yield store
-
-
-def _free_ports():
-    """Below the range that the kernel hands out, so that no other test's connection takes one meanwhile."""
-    for port in range(10_000 + os.getpid() % 900 * 10, 20_000):
-        with contextlib.suppress(OSError):
-            socket.create_server(("127.0.0.1", port)).close()
-            yield port
 
 
 def _body_as_sent(request):

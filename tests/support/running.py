@@ -1,5 +1,7 @@
 """Runs the product as a user does, and reads what it wrote."""
 
+import contextlib
+import itertools
 import os
 import socket
 import subprocess
@@ -12,6 +14,9 @@ import graphshuffle
 
 PROGRAM = [sys.executable, "-m", "graphshuffle"]
 TIMEOUT_SECONDS = 240
+_PORTS_PER_WORKER = 500
+_FIRST_PORT = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20 * _PORTS_PER_WORKER
+_OWN_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + _PORTS_PER_WORKER))
 
 
 def command(*arguments, program=PROGRAM, env=None, **options):
@@ -33,8 +38,12 @@ def output_bytes(out):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below the ports that the kernel hands out, and from this worker's own, so that nobody takes it meanwhile."""
+    for port in itertools.islice(_OWN_PORTS, _PORTS_PER_WORKER):
+        with contextlib.suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            return port
+    raise OSError("no port is free")
 
 
 def from_environment(name, what):

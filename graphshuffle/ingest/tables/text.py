@@ -19,7 +19,8 @@ from graphshuffle.ingest.tables.layout import Layout, detect_layout
 from graphshuffle.ingest.tables.separators import SEPARATOR_NAMES
 from graphshuffle.ingest.tables.streams import encoding_of, first_bytes
 from graphshuffle.ingest.tables.tokens import BLANK, DATA, MARKED, Rows, read_rows
-from graphshuffle.ingest.workspace import Workspace, counted, shown
+from graphshuffle.ingest.workspace import Workspace, shown
+from graphshuffle.sizes import counted
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphshuffle.formats import npy
+from graphshuffle.formats import files, npy
 from graphshuffle.formats.description import Description
 from graphshuffle.io.regions import Region
 from graphshuffle.partition.build.local import LocalPart, by_destination, numbered
@@ -12,11 +12,11 @@ from graphshuffle.partition.build.writing import open_writer
 def write(part: LocalPart, description: Description) -> list[Region]:
     writer, bounds = open_writer(part, npy.graph_layouts(description, part.number, part.size)), part.type_bounds("edge")
     for kind, book in description.books.items():
-        writer.append(npy.ranges_file(kind), book.ranges[part.number])
+        writer.append(files.RANGES[kind], book.ranges[part.number])
     for ids in part.halo_ids("node"):
-        writer.append(npy.HALO, ids)
+        writer.append(files.HALO, ids)
     for columns in part.halo_edges():
-        writer.append(npy.HALO_EDGES, np.stack(columns, axis=1))
+        writer.append(files.HALO_EDGES, np.stack(columns, axis=1))
     for edge_type, local_ids in enumerate(map(range, bounds, bounds[1:])):
         edges = by_destination(numbered(part.owned_edges(local_ids)))
         rows = npy.destinations_of(description, part.number, edge_type)

@@ -1,1 +1,1 @@
-"""Checks an output against its input. It shares the readers with the shuffle, and none of its routing."""
+"""Checks an output against its input. With the shuffle it shares only the readers and the search for wider halos."""

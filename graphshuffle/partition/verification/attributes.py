@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from graphshuffle.arrays import Array
-from graphshuffle.formats import graphbolt, npy
+from graphshuffle.formats import files, graphbolt, npy
 from graphshuffle.formats.contents import TRAINER_ID
 from graphshuffle.formats.dgl import DglGraph
 from graphshuffle.formats.graph import StoredGraph, counting
@@ -25,7 +25,7 @@ def check_attributes(part: StoredPart, side: OutputSide) -> None:
         _check_graphbolt(graph, side)
     elif isinstance(graph, npy.ArraysGraph):
         for kind, book in graph.description.books.items():
-            _expect(graph.tensor(npy.ranges_file(kind)), f"{kind} range", [book.ranges[graph.part]])
+            _expect(graph.tensor(files.RANGES[kind]), f"{kind} range", [book.ranges[graph.part]])
     if part.description.contents.trainers_per_part > 1:
         _check_trainers(part, side)
 

@@ -23,7 +23,7 @@ _RECORD_OVERHEAD_BYTES = 128
 def local_folder(path: PathLike) -> Path:
     if storage.is_url(text := location(path)):
         raise InputError(f"{text}: LMDB databases are local files. Give a local path.")
-    return Path(os.path.abspath(os.path.expanduser(text)))
+    return Path(os.path.abspath(text))
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:

@@ -30,7 +30,7 @@ def test_graphs_that_the_parts_cut_are_whole_in_one_client(shapes):
 def test_the_gin_layer_is_pygs(shapes):
     client = started_rule(shapes, strategy="local").clients[0]
     ((graph, _),), layer = client.dataset.get_trainset(), client.model.convolutions[0]
-    plain, rows = GINConv(layer.nn), torch.randn(graph.num_nodes, 8)
+    plain, rows = GINConv(layer.nn), torch.randn(graph.num_nodes, 8, generator=torch.manual_seed(0))
     torch.testing.assert_close(layer(rows, graph), plain(rows, graph.edge_index))
 
 
