@@ -63,6 +63,8 @@ def trees(
         result = federated.fit(out, federated.Settings(**chosen), save=save or (), overwrite=overwrite, **common)
     if speaks():
         _print(result.metrics)
+        if predictions:
+            print(f"{predictions} is already in original order, so do not pass it to `restore`.")
 
 
 def _dims(text: str | None) -> tuple[int, ...]:

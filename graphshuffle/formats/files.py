@@ -1,7 +1,9 @@
 """The names of everything that graphshuffle writes."""
 
+import os
 import re
 
+from graphshuffle.errors import InputError
 from graphshuffle.io.metadata import Kind
 
 METADATA = "metadata.json"
@@ -21,6 +23,12 @@ CSC = ("csc_indptr", "csc_indices", "csc_eids")
 _WHOLE_NAMES = "|".join(map(re.escape, [DGL_GRAPH, GRAPHBOLT_GRAPH, HALO, HALO_EDGES, *RANGES.values()]))
 _TABLES = "|".join([*FEATURES.values(), *ORIGINAL_IDS.values()])
 _PART_FILE = re.compile(rf"{_WHOLE_NAMES}|({_TABLES})\.dgl|({_TABLES}|{'|'.join(CSC)})\.[0-9]+\.npy")
+
+
+def check_not_reserved(path: str, flag: str) -> None:
+    """A report must never take the place of a graph's or an output's own description."""
+    if (name := os.path.basename(os.path.realpath(path))) in (METADATA, MANIFEST):
+        raise InputError(f"{flag} {path}: the name {name} is kept for files that describe graphs. Name another file.")
 
 
 def part_folder(part: int) -> str:

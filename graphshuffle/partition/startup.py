@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from graphshuffle.formats.files import check_not_reserved
 from graphshuffle.formats.manifest import PartSummary, summaries
 from graphshuffle.io import s3_writer, storage
 from graphshuffle.options import flag_of
@@ -28,6 +29,7 @@ def agree_on_settings(job: Job, settings: RunSettings) -> None:
     values = {name: value is not None if name in _PATH_SETTINGS else value for name, value in vars(settings).items()}
     job.agree(_as_flags(vars(values.pop("contents")) | values))
     if settings.profile is not None and job.comm.rank == 0:
+        check_not_reserved(settings.profile, "--profile")
         profile.check_writable(settings.profile)
 
 

@@ -60,6 +60,11 @@ def test_a_tilde_is_the_home_folder_in_every_call(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["home"]
 
 
+def test_a_profile_never_replaces_metadata(tiny, tmp_path):
+    with pytest.raises(InputError, match="describe graphs"):
+        graphshuffle.run(tiny, tmp_path / "out", parts=2, profile=tmp_path / "out" / "metadata.json")
+
+
 def test_generate_is_seeded_and_keeps_out_of_used_folders(tmp_path):
     def files(name, seed):
         graphshuffle.generate("products", tmp_path / name, scale=0.0001, seed=seed)

@@ -3,6 +3,7 @@
 import ast
 import configparser
 import importlib
+import importlib.machinery
 import inspect
 import sys
 from collections.abc import Callable, Mapping
@@ -34,12 +35,19 @@ class Component:
             raise InputError(
                 f"{self.place}: unknown key {unknown[0]!r}. {maker.__name__} takes: {', '.join(names) or 'nothing'}."
             )
+        switches = {each.name for each in parameters if isinstance(each.default, bool) or each.annotation is bool}
+        arguments = {key: self._truth(key) if key in switches else value for key, value in self.arguments.items()}
         try:
-            return maker(*given, **{name: offered[name] for name in names if name in offered} | self.arguments)
+            return maker(*given, **{name: offered[name] for name in names if name in offered} | arguments)
         except (TypeError, ValueError) as error:
             if not self.place:
                 raise
             raise InputError(f"{self.place}: cannot make {maker.__name__}: {error}") from error
+
+    def _truth(self, key: str) -> Any:
+        """As text, `no` would be true."""
+        value, states = self.arguments[key], configparser.ConfigParser.BOOLEAN_STATES
+        return states.get(value.lower(), value) if isinstance(value, str) else value
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,7 @@ def _component(path: str, section: str, keys: Mapping[str, str]) -> Component:
 
 
 def _imported(place: str, package: str, name: str, folder: Path) -> Callable[..., Any]:
+    _forget_namesake(package.partition(".")[0], folder)
     sys.path.insert(0, str(folder.resolve()))
     try:
         module = importlib.import_module(package)
@@ -111,6 +120,15 @@ def _imported(place: str, package: str, name: str, folder: Path) -> Callable[...
         classes = ", ".join(key for key, value in vars(module).items() if isinstance(value, type)) or "none"
         raise InputError(f"{place}: {package} has no class {name!r}. Its classes are: {classes}.")
     return maker
+
+
+def _forget_namesake(package: str, folder: Path) -> None:
+    """Another config of this process may have had a module of the same name beside it."""
+    importlib.invalidate_caches()
+    beside = importlib.machinery.PathFinder.find_spec(package, [str(folder.resolve())])
+    if beside and beside.origin and getattr(sys.modules.get(package), "__file__", beside.origin) != beside.origin:
+        for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+            del sys.modules[name]
 
 
 def _value(text: str) -> Any:

@@ -42,7 +42,7 @@ def scored(model: nn.Module, batches: Iterable[tuple[Any, Tensor]]) -> Iterator[
                 "A model must return one row of class scores for each label."
             )
         rows = torch.nonzero(labels != UNLABELLED).flatten().to(device)
-        yield scores[rows], labels.to(device)[rows]
+        yield scores[rows], labels.to(device)[rows].long()
 
 
 def summed_loss(scores: Tensor, labels: Tensor) -> Tensor:

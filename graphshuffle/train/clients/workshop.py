@@ -1,6 +1,7 @@
 """Builds this rank's clients, from the built-in classes or a user's own."""
 
 import dataclasses
+import inspect
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from graphshuffle.reader import Part, Parts
 from graphshuffle.runtime.job import Job
 from graphshuffle.train.clients.client import Client, group_of
 from graphshuffle.train.clients.config import Config, read_config
-from graphshuffle.train.clients.trainer import SyncTrainer, Trainer
+from graphshuffle.train.clients.trainer import SyncTrainer, Trainer, scored
 from graphshuffle.train.data.datasets import TRAIN
 from graphshuffle.train.data.holdings import Holdings
 from graphshuffle.train.data.pieces import UNLABELLED
@@ -82,7 +83,13 @@ class Workshop:
         else:
             size = sum(int((labels != UNLABELLED).sum()) for _, labels in dataset.get_trainset())
         model = self._model(strategy).to(settings.device)
+        _give_shapes(model, dataset)
         optimizer = _having("step", self._optimizer(model), config.optimizer.place)
+        if not config.training.maker and _needs_closure(optimizer):
+            raise InputError(
+                f"{config.optimizer.place}: {type(optimizer).__name__} needs a closure, which the built-in trainer "
+                "does not give. Choose another optimizer, or name a training_class of your own."
+            )
         offered = {"model": model, "optimizer": optimizer, "epochs_per_round": settings.local_epochs}
         if strategy.name == "sync":
             trainer = config.training.build(SyncTrainer, **offered, comm=self.comm)
@@ -110,6 +117,18 @@ class Workshop:
         return self._config.optimizer.build(
             torch.optim.Adam, model.parameters(), weight_decay=self.settings.weight_decay, **offered
         )
+
+
+def _give_shapes(model: nn.Module, dataset: Any) -> None:
+    """Lazy layers, such as PyG's with a width of -1, draw their weights when they first see a batch."""
+    if any(map(nn.parameter.is_lazy, model.parameters())):
+        with torch.no_grad():
+            next(scored(model.eval(), dataset.get_trainset()), None)
+
+
+def _needs_closure(optimizer: Any) -> bool:
+    closure = inspect.signature(optimizer.step).parameters.get("closure")
+    return closure is not None and closure.default is closure.empty
 
 
 def _having(method: str, made: Any, place: str) -> Any:

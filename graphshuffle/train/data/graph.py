@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from graphshuffle.arrays import Array
+from graphshuffle.errors import InputError
 from graphshuffle.train.data.halo import Halo
 from graphshuffle.train.data.sparse import SparseMatrix
 
@@ -67,15 +68,17 @@ class Graph:
 
     @property
     def x(self) -> Tensor:
+        if len(self.features) > 1:
+            raise InputError("This graph has several node types, so a model must read `features` instead of `x`.")
         return self.features[0]
 
     @cached_property
     def edge_index(self) -> Tensor:
-        return torch.from_numpy(self.edges[:2]).to(self.x.device)
+        return torch.from_numpy(self.edges[:2]).to(self.node_type.device)
 
     @cached_property
     def edge_type(self) -> Tensor:
-        return torch.from_numpy(self.edges[2]).to(self.x.device)
+        return torch.from_numpy(self.edges[2]).to(self.node_type.device)
 
     @cached_property
     def place_by_type(self) -> Tensor:
@@ -108,7 +111,7 @@ class Graph:
         pairs, rows = np.unique(self.edges[2] * self.num_nodes + self.edges[1], return_inverse=True)
         types, destinations = np.divmod(pairs, max(1, self.num_nodes))
         means, counts = self._averaging(rows, len(pairs)), np.bincount(types, minlength=1).tolist()
-        return Relations(means, torch.from_numpy(destinations).to(self.x.device), counts)
+        return Relations(means, torch.from_numpy(destinations).to(self.node_type.device), counts)
 
     @cached_property
     def normalized(self) -> SparseMatrix:
@@ -125,4 +128,4 @@ class Graph:
 
     def _adjacency(self, sources: Array, rows: Array, weights: Array, row_count: int) -> SparseMatrix:
         shape = row_count, self.num_nodes + (self.halo.size if self.halo else 0)
-        return SparseMatrix(sparse.csr_array((weights, (rows, sources)), shape=shape), self.x.device)
+        return SparseMatrix(sparse.csr_array((weights, (rows, sources)), shape=shape), self.node_type.device)

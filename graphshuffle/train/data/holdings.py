@@ -5,6 +5,9 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
+import numpy as np
+
+from graphshuffle.errors import InputError
 from graphshuffle.reader import Part, Parts
 from graphshuffle.runtime.job import Job
 from graphshuffle.train.data.datasets import TRAIN, GraphData, NodeData
@@ -26,11 +29,12 @@ class Holdings:
         self._collections: dict[int, Collection] = {}
         if self.schema.task == "node":
             self._pieces = {piece.part: self._with_split(piece) for piece in pieces}
-            return
-        collections, cut = gather_graphs(job.comm, own, pieces, self.schema)
-        self._collections = {each.part: self._with_split(each) for each in collections}
-        if cut:
-            job.monitor.note(f"The parts cut {cut:,} graphs. Each went whole to the part that owns its first node.")
+        else:
+            collections, cut = gather_graphs(job.comm, own, pieces, self.schema)
+            self._collections = {each.part: self._with_split(each) for each in collections}
+            if cut:
+                job.monitor.note(f"The parts cut {cut:,} graphs. Each went whole to the part that owns its first node.")
+        self._check_classes()
 
     def of_part(self, part: int, encoding: str) -> NodeData | GraphData:
         if self.schema.task == "node":
@@ -45,6 +49,17 @@ class Holdings:
             return NodeData(pieces, self._settings, "", peers=(self._comm, self._book))
         collections = list(self._collections.values()) or [assemble(self._comm.rank, [], self.schema)]
         return GraphData(collections, self._settings, "", max(self._comm.allgather_json(self._steps(collections))))
+
+    def _check_classes(self) -> None:
+        """One class would score perfectly. It is what labels of -1 and 1 come to."""
+        members: list[Piece | Collection] = [*self._pieces.values(), *self._collections.values()]
+        own = {label for each in members for label in np.unique(each.labels[each.masks[TRAIN]]).tolist()}
+        classes = {label for theirs in self._comm.allgather_json(sorted(own)) for label in theirs}
+        if len(classes) == 1:
+            raise InputError(
+                f"{self._settings.out}: all that {self.schema.label} gives to train on has the class {classes.pop()}. "
+                "A negative label means no label, so classes of -1 and 1 must be written as 0 and 1."
+            )
 
     def _steps(self, collections: Sequence[Collection]) -> int:
         largest = max(int(each.masks[TRAIN].sum()) for each in collections)

@@ -11,7 +11,8 @@ from graphshuffle.train.clients.trainer import Tally
 from graphshuffle.train.clients.workshop import Workshop
 from graphshuffle.train.data.pieces import owned_edges
 from graphshuffle.train.post import announce, deliver
-from graphshuffle.train.results.files import log_folder, prepare_folder
+from graphshuffle.train.results.files import log_folder
+from graphshuffle.train.saving import prepare_folder
 from graphshuffle.train.strategies.choices import Strategy
 from graphshuffle.train.strategies.rule import Rule
 from graphshuffle.train.strategies.topology import metropolis_hastings, neighbours_in
@@ -62,7 +63,9 @@ class Gossip(Rule):
     def _cut_pairs(self) -> list[tuple[int, int]]:
         book = self.workshop.parts.nodes
         own = {part.number: np.unique(book.part_of(owned_edges(part)[0])).tolist() for part in self.workshop.own}
-        return [(part, other) for part, others in announce(self.comm, own).items() for other in others]
+        pairs = [(part, other) for part, others in announce(self.comm, own).items() for other in others]
+        sizes = book.counts.sum(axis=1)  # A part without nodes has no cut edges, so it listens to the largest.
+        return pairs + [(int(part), int(sizes.argmax())) for part in np.flatnonzero(sizes == 0)]
 
 
 class _Appender(logging.FileHandler):

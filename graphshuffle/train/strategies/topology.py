@@ -59,7 +59,7 @@ def _edges(topology: str, nodes: int, seed: int) -> Any:
 
 
 def _read_edges(path: str, nodes: int) -> list[tuple[int, int]]:
-    """The node count, then on each line a node and one or more of its neighbours."""
+    """The node count, then on each line a node and its neighbours; or, as in decentralizepy, the neighbours alone."""
     lines = [re.findall(r"[^\s,;:\"]+", line.partition("#")[0]) for line in read_text(path).splitlines()]
     rows = [(number, words) for number, words in enumerate(lines, 1) if words]
     if not rows or rows[0][1] != [str(nodes)]:
@@ -68,4 +68,8 @@ def _read_edges(path: str, nodes: int) -> list[tuple[int, int]]:
         for word in words:
             is_node = word.isdecimal() and int(word) < nodes
             expect(is_node, f"{path}, line {number}: a node", word, f"a number from 0 to {nodes - 1}")
-    return [(int(words[0]), int(other)) for _, words in rows[1:] for other in words[1:]]
+    lists = [list(map(int, words)) for _, words in rows[1:]]
+    by_line = {(node, other) for node, others in enumerate(lists) for other in others}
+    if len(lists) == nodes and all(node != other and (other, node) in by_line for node, other in by_line):
+        return sorted(by_line)
+    return [(node, other) for node, *others in lists for other in others]

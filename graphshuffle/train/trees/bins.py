@@ -21,12 +21,14 @@ def equal_counts(values: Array, count: int) -> Array:
 
 
 def equal_widths(values: Array, count: int) -> Array:
-    """OpBoost's scale: `count` steps from the least value to the greatest."""
+    """OpBoost's scale: `count` steps from the least value to the greatest. Missing values get the last."""
+    apart = np.full(int((values == MISSING).any()), MISSING)
+    count -= len(apart)
     known = values[np.abs(values) != MISSING]
     least, greatest = (known.min(), known.max()) if len(known) else (0.0, 0.0)
     shares = np.arange(1, count) / count
     thresholds: Array = least * (1 - shares) + greatest * shares if least < greatest else np.empty(0)
-    return np.maximum.accumulate(thresholds)  # Rounding may have put near neighbours out of order.
+    return np.append(np.maximum.accumulate(thresholds), apart)  # Rounding may have put neighbours out of order.
 
 
 def binned(values: Array, thresholds: Array) -> Array:

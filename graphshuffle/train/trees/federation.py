@@ -54,7 +54,7 @@ class Federation:
         check_one_each(outs, count, "OUT")
         with job.monitor.stage("load columns"):
             opened = {party: open_parts(outs[party % len(outs)]) for party in parties_here(job, count)}
-            self.settings, holdings = roster.settle(job.comm, opened, settings, needs_labels=not saved)
+            self.settings, holdings = roster.settle(job.comm, opened, settings, training=not saved)
             assert self.settings.type is not None and self.settings.label_owner is not None
             tables = {party: NodeTable(parts, self.settings.type) for party, parts in opened.items()}
             if raw_ids:
@@ -123,7 +123,7 @@ class Federation:
         values = table.read(holding.features, holding.columns)
         names = table.column_names(holding.features)[holding.columns.start : holding.columns.stop]
         if self.settings.neighbors:
-            means, degrees = means_and_degrees(table, values)
+            means, degrees = means_and_degrees(table, values, needs_edges=splits is None)
             blocks, names = [values, means], names + [f"mean({name})" for name in names]
             if number == self.settings.label_owner:
                 blocks, names = [*blocks, degrees], [*names, "degree()"]

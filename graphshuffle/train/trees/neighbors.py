@@ -10,7 +10,7 @@ from graphshuffle.train.trees.table import NodeTable
 _KEPT_BITS = 24
 
 
-def means_and_degrees(table: NodeTable, values: Array) -> tuple[Array, Array]:
+def means_and_degrees(table: NodeTable, values: Array, needs_edges: bool = True) -> tuple[Array, Array]:
     """Means are over the incoming edges from nodes of the same type, and skip missing values. Degrees count all."""
     book, original_ids = table.parts.nodes, np.concatenate(table.original_ids)
     sums, counts = np.zeros((2, *values.shape))
@@ -21,7 +21,7 @@ def means_and_degrees(table: NodeTable, values: Array) -> tuple[Array, Array]:
         row_of[typed] = original_ids[book.to_typed(part.nodes.ids[typed])]
         for sources, destinations in part.edge_blocks():
             alike += _add_neighbors(row_of[sources], row_of[destinations], values, sums, counts, degrees)
-    if not alike and values.size:
+    if needs_edges and not alike and values.size:
         raise InputError(
             f"{table.parts.location}: no edge joins two nodes of the type {table.type!r}, so they have no neighbour "
             "means. Leave out --neighbors."

@@ -34,14 +34,16 @@ class Holding:
 
 
 def settle(
-    comm: Communicator, opened: Mapping[int, Parts], settings: Settings, needs_labels: bool
+    comm: Communicator, opened: Mapping[int, Parts], settings: Settings, training: bool
 ) -> tuple[Settings, list[Holding]]:
     """The settings with the node type and the label owner filled in, and every party's holding."""
     own = [dataclasses.asdict(_describe(party, parts)) for party, parts in opened.items()]
     folders = sorted((_Folder(**each) for rank in comm.allgather_json(own) for each in rank), key=lambda f: f.party)
     type = settings.type or _labelled_type(folders, settings.label)
     _check_nodes(folders, type)
-    owner = _label_owner(folders, type, settings) if needs_labels else settings.label_owner
+    # A saved model needs no labels. But if only another party has them, the folders are in another order than it was.
+    has_labels = any(settings.label in folder.widths[type] for folder in folders)
+    owner = _label_owner(folders, type, settings, training) if training or has_labels else settings.label_owner
     if not settings.dims[0] and owner != 0:
         raise InputError("--dims leaves party 0 without columns, and it does not own the labels. Leave that party out.")
     for name in settings.features:
@@ -84,15 +86,17 @@ def _check_nodes(folders: Sequence[_Folder], type: str) -> None:
             )
 
 
-def _label_owner(folders: Sequence[_Folder], type: str, settings: Settings) -> int:
+def _label_owner(folders: Sequence[_Folder], type: str, settings: Settings, training: bool) -> int:
     asked = folders if settings.label_owner is None else [folders[settings.label_owner]]
     for folder in asked:
         if settings.label in folder.widths[type]:
             return folder.party
-    raise InputError(
-        f"The label owner's folder needs {settings.label!r} for {type!r}. {_contents(asked, type)} "
+    fix = (
         "Name the labels with --label, and their party with --label-owner."
+        if training
+        else "Another party's has them. Give the folders in the order that the model was trained with."
     )
+    raise InputError(f"The label owner's folder needs {settings.label!r} for {type!r}. {_contents(asked, type)} {fix}")
 
 
 def _holding(folder: _Folder, folders: Sequence[_Folder], type: str, settings: Settings) -> Holding:

@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from graphshuffle.errors import InputError
 from graphshuffle.formats.files import METADATA
 from graphshuffle.options import flag_of
 from graphshuffle.runtime.job import Job
+from graphshuffle.train.saving import check_file, npy_bytes, write_whole
 from graphshuffle.train.trees import shares
 from graphshuffle.train.trees.federation import Federation, check_one_each, fingerprint, parties_here
 from graphshuffle.train.trees.growing import grow_forest
 from graphshuffle.train.trees.model import Forest
 from graphshuffle.train.trees.objective import Objective
-from graphshuffle.train.trees.outputs import Result, check_writable, write_array, write_json
+from graphshuffle.train.trees.outputs import Result, write_json
 from graphshuffle.train.trees.settings import Settings
 
 _METRICS_VERSION = 1
@@ -45,7 +47,7 @@ class Order:
                 f"--raw-ids is given {len(self.raw_ids)} times for {len(self.outs)} OUT. Give one for each."
             )
         if self.metrics and job.comm.rank == 0:
-            check_writable(self.metrics, "--metrics")
+            check_file(self.metrics, "--metrics")
 
 
 def train(job: Job, order: Order) -> Result:
@@ -98,7 +100,7 @@ def _federation(job: Job, order: Order, settings: Settings, loaded: Mapping[int,
     saved = {party: share.splits for party, share in loaded.items()}
     federation = Federation(job, order.outs, order.raw_ids, settings, saved)
     if order.predictions and federation.network.owner in federation.network.parties:
-        check_writable(order.predictions, "--predictions")
+        check_file(order.predictions, "--predictions")
     return federation
 
 
@@ -111,7 +113,7 @@ def _paths_to_save(job: Job, order: Order, count: int) -> dict[int, str]:
         # DistDGL would take the folders party0, party1 and so on for parts.
         raise InputError(f"--save {order.model[0]} holds a graph. Choose a folder for the model alone.")
     for path in paths.values():
-        check_writable(path, "--save")
+        check_file(path, "--save")
         if os.path.exists(path) and not order.overwrite:
             raise InputError(f"{path} already holds a model. Choose another folder, or add --overwrite.")
     return paths
@@ -142,7 +144,7 @@ def _load(job: Job, folders: Sequence[str]) -> dict[int, shares.Share]:
 def _finish(job: Job, order: Order, federation: Federation, predictions: Array, whole: bool) -> Result:
     owns_labels = federation.network.owner in federation.network.parties
     if order.predictions and owns_labels:
-        write_array(order.predictions, predictions)
+        write_whole({Path(order.predictions): npy_bytes(predictions)})
     settings = dataclasses.asdict(federation.settings)
     metrics = {"version": _METRICS_VERSION, **federation.metrics(predictions), "settings": settings}
     if order.metrics and job.comm.rank == 0:

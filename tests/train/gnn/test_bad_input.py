@@ -5,17 +5,18 @@ import pytest
 
 from graphshuffle import InputError
 from graphshuffle.train import train
-from tests.train.gnn.making import QUICK, communities, cut
+from tests.train.gnn.making import QUICK, communities, cut, started_rule, weights
 
 CLASSES = """
 import torch
+from torch_geometric.nn import SAGEConv
 
 class Rows:
     def __init__(self, rank, rows):
         self.inputs = torch.randn(rows + rank, 2)
 
     def get_trainset(self):
-        return [(self.inputs, (self.inputs[:, 0] > 0).long())]
+        return [(self.inputs, (self.inputs[:, 0] > 0).int())]
 
     get_testset = get_trainset
 
@@ -27,6 +28,14 @@ class OneRow(Line):
     def forward(self, graph):
         return self.weight[:1]
 
+class Lazy(torch.nn.Module):
+    def __init__(self, classes):
+        super().__init__()
+        self.layer = SAGEConv(-1, classes)
+
+    def forward(self, graph):
+        return self.layer(graph.x, graph.edge_index)
+
 class Steps:
     def __init__(self, model, optimizer, batch_size, shuffle):
         assert (batch_size, shuffle) == (4, False)
@@ -35,7 +44,7 @@ class Steps:
     def train(self, dataset):
         for inputs, labels in dataset.get_trainset():
             self.optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(self.model(inputs), labels).backward()
+            torch.nn.functional.cross_entropy(self.model(inputs), labels.long()).backward()
             self.optimizer.step()
 """
 OWN = """
@@ -58,11 +67,33 @@ shuffle = false
 """
 
 
-def config(text):
-    Path("config").mkdir()
-    Path("config/own_classes.py").write_text(CLASSES)
-    Path("config/c.ini").write_text(text)
-    return "config/c.ini"
+LAZY = "[MODEL]\nmodel_package = own_classes\nmodel_class = Lazy"
+
+
+def config(text, folder="config", classes=CLASSES):
+    Path(folder).mkdir()
+    Path(folder, "own_classes.py").write_text(classes)
+    Path(folder, "c.ini").write_text(text)
+    return f"{folder}/c.ini"
+
+
+def test_lazy_layers_start_alike_on_every_client(ragged, typed):
+    first, *others = weights(started_rule(ragged, strategy="fedavg", config=config(LAZY)))
+    assert first.any() and (first == others).all()
+    with pytest.raises(InputError, match="`features` instead of `x`"):
+        train(typed, strategy="fedavg", config="config/c.ini", **QUICK)
+
+
+def test_each_config_gets_the_module_beside_it(four):
+    for folder, classes in (("a", CLASSES), ("b", CLASSES.replace("SAGEConv(-1, classes)", "SAGEConv(-1, 9)"))):
+        (client, *_) = started_rule(four, strategy="local", config=config(LAZY, folder, classes)).clients
+        assert client.model.layer.out_channels == {"a": 3, "b": 9}[folder]
+
+
+@pytest.mark.parametrize(("word", "meant"), [("no", False), ("Off", False), ("yes", True)])
+def test_switches_are_read_as_ini_files_write_them(word, meant, four):
+    rule = started_rule(four, strategy="local", config=config(f"[OPTIMIZER_PARAMS]\namsgrad = {word}"))
+    assert rule.clients[0].optimizer.defaults["amsgrad"] is meant
 
 
 def test_a_config_replaces_every_class(four):
@@ -89,6 +120,7 @@ def test_a_config_sets_the_built_in_classes(shapes):
         (OWN.replace("training_class", "trainer_class"), "both training_package and training_class"),
         ("[TRAIN_PARAMS]\nepoch = 2", "unknown key 'epoch'"),
         ("[TRAIN_PARAMS]\nepochs_per_round = many", "epochs_per_round is 'many'"),
+        ("[OPTIMIZER_PARAMS]\noptimizer_class = LBFGS", "needs a closure"),
         ("[MODEL]\nwidth = 2", "unknown key 'width'"),
         ("[MODEL]\nmodel_package = own_classes\nmodel_class = OneRow", "one row of class scores for each label"),
         ("[SHARNG]", r"unknown section \[SHARNG\]"),
@@ -128,6 +160,7 @@ def test_a_strategy_that_cannot_use_the_classes_stops_the_run_at_its_start(four,
         ({"device": "gpu"}, "--device gpu cannot be used"),
         ({"plot": "p.txt"}, r"\.png"),
         ({"metrics": "."}, "is a folder"),
+        ({"metrics": "manifest.json"}, "describe graphs"),
         ({"config": "absent.ini"}, "absent.ini: no such file"),
         ({"learning_rate": 1e30}, "not finite"),
     ],
@@ -139,7 +172,12 @@ def test_bad_options(four, options, message):
 
 @pytest.mark.parametrize(
     ("name", "value", "message"),
-    [("feat", np.nan, "NaN or infinite in row 0"), ("label", 0.5, "holds 0.5"), ("train_mask", 0, "anything to train")],
+    [
+        ("feat", np.nan, "NaN or infinite in row 0"),
+        ("label", 0.5, "holds 0.5"),
+        ("label", [-1, 1] * 120, "has the class 1"),
+        ("train_mask", 0, "anything to train"),
+    ],
 )
 def test_bad_columns(name, value, message, tmp_path):
     edges, columns = communities()

@@ -56,7 +56,15 @@ def test_the_default_topology_follows_the_cut_edges(tmp_path):
     assert not (tmp_path / "saved").exists()
 
 
-@pytest.mark.parametrize("text", ["4\n0 1\n0 2\n2 3\n", "\ufeff# lists\r\n4\r\n\r\n0: 1, 2\r\n3\t2 # last\r\n1\r\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "4\n0 1\n0 2\n2 3\n",
+        "4\n1 2\n0\n0 3\n2\n",
+        "4\n1 0\n0 2\n2 3\n2 0\n",
+        "\ufeff# lists\r\n4\r\n\r\n0: 1, 2\r\n3\t2 # last\r\n1\r\n",
+    ],
+)
 def test_topology_files(text, tmp_path):
     (tmp_path / "t").write_bytes(text.encode())
     assert neighbours_in("t", 4, 0, list) == [[1, 2], [0], [0, 3], [2]]
@@ -78,6 +86,10 @@ def test_bad_topologies(topology, text, message, tmp_path):
     (tmp_path / "t").write_text(text)
     with pytest.raises(InputError, match=message):
         neighbours_in(topology, 4, 0, list)
+
+
+def test_an_empty_part_joins_the_default_topology(ragged):
+    assert len(started_rule(ragged, strategy="gossip").details["neighbours"][2]) == 1
 
 
 def test_each_node_has_a_log_and_the_programs_logging_is_untouched(ragged, tmp_path, caplog):

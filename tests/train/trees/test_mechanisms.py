@@ -79,8 +79,8 @@ def test_bins_agree_with_their_thresholds(numbers, count):
         found = bins.binned(values, thresholds)
         assert len(thresholds) < count
         assert all(((found <= bin) == (values < threshold)).all() for bin, threshold in enumerate(thresholds))
+        assert not set(found[values == bins.MISSING]) & set(found[values != bins.MISSING])
     assert set(found) == set(range(len(thresholds) + 1))
-    assert not set(found[values == bins.MISSING]) & set(found[values != bins.MISSING])
 
 
 def test_bins_hold_equal_counts():

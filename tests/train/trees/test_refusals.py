@@ -98,6 +98,18 @@ def test_raw_ids_tell_other_nodes_and_another_order(tmp_path):
         fit([bank[0], tmp_path / "same" / "out"], settings, raw_ids=bank[1])
 
 
+def test_a_saved_model_notices_swapped_folders(separate, tmp_path):
+    fit(separate, QUICK, save=tmp_path)
+    with pytest.raises(InputError, match="order that the model was trained with"):
+        predict([separate[1], separate[0], separate[2]], tmp_path)
+
+
+def test_a_model_with_neighbors_scores_nodes_without_edges(pooled, tmp_path):
+    fit(pooled, Settings(dims=DIMS, trees=2, neighbors=True), save=tmp_path / "model")
+    lonely = partitioned(tmp_path, {"feat": DATA["feat"]}, edges=EDGES[:0])
+    assert np.isfinite(predict(lonely, tmp_path / "model").predictions).all()
+
+
 def test_outputs(pooled, tmp_path):
     fit(pooled, QUICK, save=tmp_path)
     before = read_shares(tmp_path)
@@ -105,8 +117,9 @@ def test_outputs(pooled, tmp_path):
         ({"save": tmp_path}, "--overwrite"),
         ({"save": pooled}, "holds a graph"),
         ({"save": [tmp_path / "a", tmp_path / "b", tmp_path / "a"]}, "one folder twice"),
-        ({"metrics": tmp_path}, "not a plain file"),
-        ({"metrics": tmp_path / "party0" / "model.json" / "m.json"}, "cannot write"),
+        ({"metrics": tmp_path}, "is a folder"),
+        ({"metrics": pooled / "metadata.json"}, "describe graphs"),
+        ({"metrics": tmp_path / "party0" / "model.json" / "m.json"}, "Cannot write"),
         ({"predictions": tmp_path / "p.csv"}, ".npy"),
     ]:
         with pytest.raises(InputError, match=words):
