@@ -1,5 +1,6 @@
 """Checks that the options of many commands share."""
 
+import numbers
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
@@ -23,7 +24,7 @@ def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
 
 
 def check_range(flag: str, value: int, lowest: int, highest: int) -> None:
-    expect(lowest <= value <= highest, flag, value, f"{lowest} to {highest}")
+    expect(isinstance(value, numbers.Integral) and lowest <= value <= highest, flag, value, f"{lowest} to {highest}")
 
 
 def in_order(values: str | Iterable[object]) -> tuple[str, ...]:

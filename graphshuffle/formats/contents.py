@@ -9,7 +9,7 @@ from graphshuffle import limits
 from graphshuffle.errors import InputError
 from graphshuffle.io.dgl_layout import GRAPH_FORMAT_BITS
 from graphshuffle.io.dtypes import CASTS
-from graphshuffle.options import check_choice, check_range, listed
+from graphshuffle.options import check_choice, check_range, expect, listed
 
 FORMATS = ("dgl", "graphbolt", "arrays")
 TRAINER_ID = "trainer_id"
@@ -59,6 +59,7 @@ def parse_graph_formats(names: str | Collection[str]) -> tuple[str, ...]:
 
 def parse_cast(cast: str | Mapping[str, str] | None) -> tuple[str, ...]:
     """From `float16`, `feat=float16,text=bfloat16` or a mapping of columns to dtypes."""
+    expect(cast is None or isinstance(cast, Collection), "--cast", cast, 'a name, such as "float16"')
     if isinstance(cast, Mapping):
         return listed([f"{column}={dtype}" for column, dtype in cast.items()])
     return listed(["=".join(word.strip() for word in entry.split("=")) for entry in listed(cast or ())])

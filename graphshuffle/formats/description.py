@@ -28,6 +28,7 @@ class Description:
     contents: Contents
     books: Mapping[Kind, Book]
     features: Mapping[Kind, tuple[str, ...]]  # Keys such as `paper/feat`.
+    read_from: storage.FileStatus | None = None  # If it was read from a local file.
 
     @property
     def parts(self) -> int:
@@ -49,6 +50,11 @@ class Description:
                 f"{folder} was written with --no-store-eids, so its edges cannot be matched with their IDs or "
                 "features. Run again without that flag."
             )
+
+    def check_current(self, out: str) -> None:
+        """After `run --overwrite`, what was learnt of the old files would misread the new."""
+        if self.read_from and storage.status(storage.join(out, files.METADATA)) != self.read_from:
+            raise InputError(f"{out} was changed or moved since it was opened. Open it again.")
 
     def text(self) -> bytes:
         """One line for each type and part. It is all ASCII, because DGL opens it in the locale's encoding."""
@@ -83,14 +89,14 @@ class Description:
 
 def read_description(out: str) -> Description:
     path = storage.join(out, files.METADATA)
-    document = _read_document(out, path)
+    status, document = None if storage.is_url(path) else storage.status(path), _read_document(out, path)
     parts, ours = document.get("num_parts"), document[_OUR_KEY]
     if type(parts) is not int or not 1 <= parts <= limits.MAX_PARTS:
         raise damaged(path, f'"num_parts" is {parts!r}; expected a count of parts')
     books = {kind: _book(path, document, kind, parts) for kind in KINDS}
     try:
         features = {kind: tuple(map(str, ours[f"{kind}_features"])) for kind in KINDS}
-        return Description(str(document["graph_name"]), Contents.from_json(ours), books, features)
+        return Description(str(document["graph_name"]), Contents.from_json(ours), books, features, status)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path, f"an entry is missing or damaged ({error})") from None
 

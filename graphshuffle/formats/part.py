@@ -22,13 +22,14 @@ _GRAPHS: dict[str, Callable[[Description, int, str], StoredGraph]] = {
 
 class StoredPart:
     def __init__(self, out: str, description: Description, number: int) -> None:
-        self.description, self.number = description, number
+        self._out, self.description, self.number = out, description, number
         self.folder = storage.join(out, files.part_folder(number))
         self._graph: StoredGraph | None = None
         self._tables: dict[str, StoredTensors] = {}
 
     @property
     def graph(self) -> StoredGraph:
+        self.description.check_current(self._out)
         if self._graph is None:
             self._graph = _GRAPHS[self.description.contents.format](self.description, self.number, self.folder)
         return self._graph
@@ -43,6 +44,7 @@ class StoredPart:
         return self._table(kind, files.ORIGINAL_IDS[kind], self.description.books[kind].types)
 
     def _table(self, kind: Kind, table: str, keys: tuple[str, ...]) -> StoredTensors:
+        self.description.check_current(self._out)
         if table not in self._tables:
             tensors, book = (
                 open_table(self.description.contents.format, self.folder, table, keys),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from graphshuffle.formats.manifest import PartSummary
 from graphshuffle.partition.build.stage import build_parts
+from graphshuffle.partition.caveats import distdgl_caveats
 from graphshuffle.partition.edges import route_edges
 from graphshuffle.partition.features import route_features
 from graphshuffle.partition.nodes import number_nodes
@@ -53,6 +54,8 @@ def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary
         with stage("route edges", graph.edges.total, "edges"):
             edges = route_edges(context, nodes)
         description = plan.describe(nodes.numbering, edges.numbering)
+        for caveat in distdgl_caveats(plan, description):
+            job.monitor.note(caveat)
         with stage("route edge features", inputs.edge_features.size_bytes, "bytes"):
             route_features(context, "edge", edges.labels, edges.numbering)
         with stage("build parts", graph.edges.total, "edges"):

@@ -12,6 +12,7 @@ from graphshuffle.arrays import Array
 from graphshuffle.formats import files
 from graphshuffle.formats.description import read_description
 from graphshuffle.formats.part import StoredPart
+from graphshuffle.io import storage
 from graphshuffle.reader.gathering import Gatherer
 from graphshuffle.reader.part import Part
 from graphshuffle.runtime.resources import PathLike, location
@@ -32,7 +33,8 @@ class Parts:
         self.halo_hops, self.outgoing_edges = description.contents.halo_hops, description.contents.outgoing_edges
         self.nodes, self.edges = description.books["node"], description.books["edge"]
         self.node_features, self.edge_features = description.features["node"], description.features["edge"]
-        self._gatherer = Gatherer(location, description)
+        self._folder = location if storage.is_url(location) else os.path.join(os.getcwd(), location)  # Outlasts chdir.
+        self._gatherer = Gatherer(self._folder, description)
 
     def __len__(self) -> int:
         return self._description.parts
@@ -41,7 +43,7 @@ class Parts:
         """A new object each time, so that what it has read is freed with it."""
         if not -len(self) <= operator.index(number) < len(self):
             raise IndexError(f"There is no part {number}: {self.location} has {len(self)}.")
-        return Part(StoredPart(self.location, self._description, int(number) % len(self)), self._gatherer)
+        return Part(StoredPart(self._folder, self._description, int(number) % len(self)), self._gatherer)
 
     def __iter__(self) -> Iterator[Part]:
         return (self[number] for number in range(len(self)))

@@ -6,6 +6,8 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
+
 from graphshuffle import limits
 from graphshuffle.errors import InputError
 from graphshuffle.runtime import launchers
@@ -21,6 +23,7 @@ Result = TypeVar("Result")
 
 def launch(task: Callable[[Job, Settings], Result], settings: Settings, resources: Resources) -> Result:
     """`task` is a module's own function and `settings` a dataclass, so that both reach a child as JSON."""
+    settings, resources = _without_numpy(settings), _without_numpy(resources)
     placement = Placement() if resources.ranks == 1 else launchers.detect()
     if resources.ranks in (None, placement.size):
         return run_rank(task, settings, resources, placement)
@@ -54,6 +57,13 @@ def connect(*, max_message: Size = limits.MAX_MESSAGE_BYTES) -> Iterator[Communi
     comm = Communicator(placement.rank, placement.size, resources.max_message_bytes)
     with open_job(resources, placement, comm):
         yield comm
+
+
+def _without_numpy(value: Any) -> Any:
+    """Callers compute their options with NumPy, whose scalars JSON refuses."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.replace(value, **{name: _without_numpy(field) for name, field in vars(value).items()})
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _order(task: Callable[..., object], settings: Any, resources: Resources) -> dict[str, Any]:

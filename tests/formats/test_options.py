@@ -9,7 +9,7 @@ from graphshuffle import InputError, VerificationError
 from graphshuffle.io.casting import cast
 from graphshuffle.io.dtypes import BFLOAT16
 from tests.support.graphs import FOLLOWS, RATES, random_graph, write_graph
-from tests.support.running import shuffle
+from tests.support.running import output_bytes, shuffle
 
 
 def dtypes(out):
@@ -77,6 +77,32 @@ def test_mistakes_leave_nothing(options, message, tmp_path):
     with pytest.raises(InputError, match=message):
         shuffle(write_graph(graph, tmp_path / "in"), tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_what_distdgl_cannot_serve_is_warned_of(tmp_path, capsys):
+    graph = random_graph(parts=2)
+    graph.assignment["item"][:] = 1
+    lopsided, even = write_graph(graph, tmp_path / "lopsided"), write_graph(random_graph(parts=1), tmp_path / "even")
+
+    def warnings(folder, **options):
+        shuffle(folder, tmp_path / "out", overwrite=True, progress=True, **options)
+        return [line for line in capsys.readouterr().err.splitlines() if "Warning" in line]
+
+    assert warnings(even) == warnings(lopsided, format="arrays", cast="bfloat16") == []
+    (empty,), (narrow,) = warnings(lopsided), warnings(even, cast="bfloat16")
+    assert "item/" in empty and "such as part 0" in empty and "cannot serve bfloat16" in narrow
+
+
+def test_options_may_be_numpy_scalars(tiny, tmp_path):
+    plain = {"parts": 2, "seed": 3, "halo_hops": 2, "trainers_per_part": 2, "outgoing_edges": True, "ranks": 1}
+    computed = {name: np.array(value)[()] for name, value in plain.items()}
+    for name, options in (("plain", plain), ("computed", computed)):
+        graphshuffle.run(tiny, tmp_path / name, method="random", **options)
+    assert output_bytes(tmp_path / "plain") == output_bytes(tmp_path / "computed")
+    assert graphshuffle.plan(tiny, **computed).output_bytes == graphshuffle.plan(tiny, **plain).output_bytes
+    for options in ({"halo_hops": 1.5}, {"cast": np.float16}):
+        with pytest.raises(InputError, match="expected"):
+            shuffle(tiny, tmp_path / "wrong", **options)
 
 
 def test_a_mask_to_balance_must_be_kept(tiny, tmp_path):

@@ -139,6 +139,18 @@ def test_without_edge_ids_nothing_is_mismatched(tiny, tmp_path):
             ask()
 
 
+def test_open_parts_outlast_chdir_and_notice_an_overwrite(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    parts = graphshuffle.open(shuffle(tiny, "out"))
+    monkeypatch.chdir(tiny)
+    held = parts[0]
+    assert len(parts.gather("item/vector", [0, 1])) == 2 and len(held.nodes.features["item/vector"])
+    shuffle(tiny, tmp_path / "out", cast="float16", overwrite=True)
+    for ask in (lambda: parts.gather("item/vector", [0]), lambda: held.nodes.features["item/vector"], parts[1].coo):
+        with pytest.raises(InputError, match="Open it again"):
+            ask()
+
+
 def test_no_feature_is_lost_to_a_name_that_is_taken(tmp_path):
     graph, names = (
         random_graph({"user": 9}, {FOLLOWS: 9}, parts=1),

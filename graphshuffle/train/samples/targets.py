@@ -6,6 +6,7 @@ import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums
 from graphshuffle.errors import InputError
+from graphshuffle.formats.contents import TRAINER_ID
 from graphshuffle.train.samples.columns import Columns
 from graphshuffle.train.samples.sampling import GRAPH_ID, by_graph
 from graphshuffle.train.samples.settings import STAGES, Settings
@@ -31,10 +32,12 @@ def choose_task(columns: Columns, settings: Settings) -> Task:
     whole_graphs = settings.fanouts is None and bool(columns.types_with(GRAPH_ID))
     usual = _GRAPH_LABEL if whole_graphs else next(filter(columns.types_with, _LABELS), _LABELS[0])
     label_type, _, label = (settings.label or usual).rpartition("/")
+    if label_type and settings.type not in (None, label_type):
+        raise InputError(f"--label {settings.label} is not of the nodes of --type {settings.type}. Drop one type.")
     needed = [name for name in (label, GRAPH_ID if whole_graphs else _NOTHING) if name != _NOTHING]
     type = _root_type(columns, settings.type or label_type or None, needed)
     fanouts = None if whole_graphs else settings.fanouts or _DEFAULT_FANOUTS
-    features = _features(columns, settings.features, {label, GRAPH_ID, _GRAPH_LABEL})
+    features = _features(columns, settings.features, {label, GRAPH_ID, _GRAPH_LABEL, TRAINER_ID})
     return Task(type, fanouts, None if label == _NOTHING else f"{type}/{label}", features)
 
 
@@ -54,10 +57,10 @@ def _root_type(columns: Columns, asked: str | None, needed: list[str]) -> str:
 
 
 def _features(columns: Columns, asked: tuple[str, ...] | None, answers: set[str]) -> tuple[str, ...]:
-    """Unless they are asked for, labels and masks stay out, so that no model can read its answer."""
+    """Unless they are asked for, labels, masks and IDs stay out: no model should read its answer, or the cut."""
     names = {key: key.partition("/")[2] for key in columns.keys}
     if asked is None:
-        return tuple(key for key, name in names.items() if name not in answers and not name.endswith("mask"))
+        return tuple(key for key, name in names.items() if name not in answers and not name.lower().endswith("mask"))
     if unknown := [name for name in asked if name not in {*names, *names.values(), _NOTHING}]:
         raise InputError(f"--features names {unknown[0]!r}, but the features are: {_some(columns.keys)}.")
     return tuple(key for key, name in names.items() if key in asked or name in asked)
@@ -108,8 +111,8 @@ def _drawn(columns: Columns, task: Task, roots: Array, shares: tuple[float, ...]
 def _labelled(roots: Array, labels: Array) -> tuple[Array, Array]:
     """Leaves out what `import` marks as empty. Only whole numbers, one to a row, are classes."""
     rest = tuple(range(1, labels.ndim))
-    is_fraction = labels.dtype.kind == "f"
-    known = ~(np.isnan(labels) if is_fraction else labels == -1).all(axis=rest)
+    is_fraction = bool((labels[np.isfinite(labels)] % 1).any())
+    known = ~(np.isnan(labels) | ((labels == -1) & (not is_fraction))).all(axis=rest)
     classes = np.zeros(len(roots), np.int64) if is_fraction or labels.size != len(roots) else labels.reshape(-1)
     return roots[known], classes[known]
 

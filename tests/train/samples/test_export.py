@@ -91,6 +91,18 @@ def test_drawn_splits_are_apart_and_keep_the_classes_even(out, tmp_path):
     assert not any(key.startswith("features") for key in stages[0][0])
 
 
+def test_classes_may_be_floats_and_the_cut_is_no_feature(tmp_path):
+    graph = labelled_graph()
+    graph.features["user/label"] = (np.arange(60) % 3 - 1).astype(np.float32)
+    parts = shuffled(graph, tmp_path, trainers_per_part=2)
+    assert export(parts, tmp_path / "db", split="0.5,0.5,0") == {"train": 20, "valid": 20}
+    train = samples(tmp_path / "db" / "train")
+    assert sum(sample["label"].item() for sample in train) == 10
+    assert not any("trainer_id" in name for sample in train for name in sample)
+    with pytest.raises(InputError, match="Drop one type"):
+        export(parts, tmp_path / "other", label="user/label", type="item")
+
+
 def test_other_labels_and_bfloat16(tmp_path):
     graph = labelled_graph()
     graph.features["user/y"] = graph.features.pop("user/label")
