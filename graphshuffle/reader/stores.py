@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch_geometric.data import EdgeAttr, FeatureStore, GraphStore, TensorAttr
 
+from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
 from graphshuffle.formats.book import Book
 from graphshuffle.formats.description import Description
@@ -65,11 +66,15 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
     def __init__(self, parts: Parts, description: Description) -> None:
         super().__init__()
         self.__dict__.update(_parts=parts, _description=description)
-        self.__dict__["_keys"] = {self._place(key): key for key in (*parts.node_features, *parts.edge_features)}
+        # PyG's samplers know a node type only by its features, so one that has none gets its IDs.
+        featured = {key.partition("/")[0] for key in parts.node_features}
+        self.__dict__["_id_keys"] = [f"{name}/n_id" for name in parts.nodes.types if name not in featured]
+        keys = (*parts.node_features, *self._id_keys, *parts.edge_features)
+        self.__dict__["_keys"] = {self._place(key): key for key in keys}
 
     def get_all_tensor_attrs(self) -> list[Any]:
         """The nodes' alone: PyG's loaders index every listed tensor by node."""
-        return [TensorAttr(*self._place(key)) for key in self._parts.node_features]
+        return [TensorAttr(*self._place(key)) for key in (*self._parts.node_features, *self._id_keys)]
 
     def _get_tensor(self, attr: Any) -> torch.Tensor | None:
         if (key := self._keys.get((attr.group_name, attr.attr_name))) is None:
@@ -80,7 +85,7 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
         if index is None or isinstance(index, slice):
             index = np.arange(*(index or slice(None)).indices(count))
         index = np.asarray(index.cpu() if isinstance(index, torch.Tensor) else index)
-        rows = self._parts.gather(key, np.flatnonzero(index) if index.dtype == bool else index)
+        rows = self._gather(key, np.flatnonzero(index) if index.dtype == bool else index)
         tensor: torch.Tensor = feature_tensor(attr.attr_name, rows)
         return tensor
 
@@ -89,7 +94,10 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
             return None
         if attr.is_set("index") and attr.index is not None:
             return tuple(self.get_tensor(attr).shape)
-        return self._rows(key), *self._parts.gather(key, []).shape[1:]
+        return self._rows(key), *self._gather(key, np.empty(0, np.int64)).shape[1:]
+
+    def _gather(self, key: str, typed_ids: Array) -> Array:
+        return typed_ids.astype(np.int64) if key in self._id_keys else self._parts.gather(key, typed_ids)
 
     def _place(self, key: str) -> tuple[str | tuple[str, ...] | None, str]:
         owner, _, name = key.partition("/")

@@ -29,7 +29,7 @@ if role == "server":
         1,
         1,
         config_path,
-        disable_shared_mem=not shared_memory,
+        disable_shared_mem=not shared_memory and not (graphbolt and last == "0"),  # GraphBolt's client needs its own.
         graph_format=["csc", "coo"],
         **graphbolt,
     ).start()

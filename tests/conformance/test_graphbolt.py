@@ -44,13 +44,17 @@ def test_it_sees_every_tensor_and_samples_each_type_apart(tmp_path):
 
 
 @pytest.mark.parametrize("nodes, edges", [(None, EDGES), ({"user": 90}, {FOLLOWS: 300})], ids=["typed", "plain"])
-def test_a_client_gets_the_right_edges_and_fan_out(nodes, edges, tmp_path):
-    graph = random_graph(nodes, edges, parts=1)
-    _, seen = real_dgl.serve(graph, tmp_path, format="graphbolt")
-    for type_id, (name, pairs) in enumerate(graph.edges.items()):  # With one part, IDs stay as they were.
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_client_gets_the_right_edges_and_fan_out(nodes, edges, parts, tmp_path):
+    graph = random_graph(nodes, edges, parts=parts)
+    out, seen = real_dgl.serve(graph, tmp_path, format="graphbolt", columns=None if parts == 1 else [])
+    for type_id, (name, original) in enumerate(graph.edges.items()):
+        ends = (graphshuffle.IdMap(out, end).from_original for end in name.split(":")[::2])
+        order = graphshuffle.IdMap(out, name).to_original(np.arange(len(original)))
+        pairs = np.stack([to_typed(ids) for to_typed, ids in zip(ends, original[order].T, strict=True)], axis=1)
         everything, some = seen[f"sampled {name}"], seen[f"fanned {name}"]
         assert sorted(everything[:, 0]) == list(range(len(pairs)))
         for rows in (everything, some, seen[f"found {name}"]):
             assert np.array_equal(pairs[rows[:, 0]], rows[:, 1:])
         assert np.array_equal(np.bincount(some[:, 2]), np.bincount(pairs[:, 1]).clip(0, type_id + 1))
-        assert np.array_equal(seen[f"{name}/weight"], graph.features[f"{name}/weight"])
+        assert parts > 1 or np.array_equal(seen[f"{name}/weight"], graph.features[f"{name}/weight"])

@@ -122,6 +122,15 @@ def test_pygs_loader_takes_the_stores(parts):
     assert np.array_equal(batch["item"].vector, parts.gather("item/vector", [1, 2]))
 
 
+def test_pygs_sampler_knows_types_without_features(tiny, tmp_path):
+    from torch_geometric.sampler import NeighborSampler
+
+    parts = graphshuffle.open(shuffle(tiny, tmp_path / "out", columns="item/vector"))
+    features = parts.feature_store()
+    assert NeighborSampler((features, parts.graph_store()), [2]).num_nodes == GRAPH.nodes
+    assert features.get_tensor("user", "n_id", torch.tensor([4, 2])).tolist() == [4, 2]
+
+
 def test_without_edge_ids_nothing_is_mismatched(tiny, tmp_path):
     bare = graphshuffle.open(shuffle(tiny, tmp_path / "bare", format="graphbolt", store_eids=False))[1]
     full = graphshuffle.open(shuffle(tiny, tmp_path / "full"))[1]
