@@ -126,7 +126,7 @@ def main() -> None:
     parser.add_argument("--dgl-checkout", type=Path, help="a folder that holds DGL's tools/")
     parser.add_argument("--dgl-python", type=Path, default=sys.executable, help="a Python that has dgl and pyarrow")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--repeats", type=int, default=3, help="of each fast run; DGL and durable runs go once")
+    parser.add_argument("--repeats", type=int, default=5, help="of each fast run; DGL and durable runs go once")
     args = parser.parse_args()
     work = args.work.absolute()
     out = work / "benchmark-output"
