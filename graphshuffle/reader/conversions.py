@@ -1,6 +1,6 @@
 """A part as DGL and PyG hold graphs: type by type, with each type's nodes numbered from 0."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,10 +64,14 @@ def _features(items: Items, type_name: str, members: Array, typed_ids: Array, ga
     return features
 
 
-def feature_tensor(name: str, values: Array) -> Any:
-    """DGL's files have no bool. A mask of bytes would index rows 0 and 1 instead of choosing rows."""
-    is_mask = name.rpartition("_")[2] == "mask" and values.dtype == np.uint8 and values.max(initial=0) <= 1
-    return as_tensor(values.astype(bool) if is_mask else values)
+def is_mask(name: str, blocks: Iterable[Array]) -> bool:
+    """DGL's files have no bool. A mask left as bytes would index rows 0 and 1 instead of choosing rows."""
+    is_named_so = name.rpartition("_")[2] == "mask"
+    return is_named_so and all(block.dtype == np.uint8 and block.max(initial=0) <= 1 for block in blocks)
+
+
+def _feature_tensor(name: str, values: Array) -> Any:
+    return as_tensor(values.astype(bool) if is_mask(name, [values]) else values)
 
 
 def _free_name(name: str, taken: Container[str]) -> str:
@@ -83,7 +87,7 @@ def to_dgl(graph: TypedGraph) -> Any:
     converted = dgl.heterograph({key: tuple(as_tensor(ends)) for key, ends in graph.endpoints.items()}, counts)
     for view, typed in ((converted.nodes, graph.nodes), (converted.edges, graph.edges)):
         for key, columns in typed.items():
-            view[key].data.update({name: feature_tensor(name, values) for name, values in columns.items()})
+            view[key].data.update({name: _feature_tensor(name, values) for name, values in columns.items()})
     return converted
 
 
@@ -98,7 +102,7 @@ def to_pyg(graph: TypedGraph) -> Any:
         for name, values in columns.items():
             # `Data` has one set of names for nodes and edges.
             key = _PYG_IDS[kind] if name == _IDS else _free_name(name, {*store.keys(), *_PYG_NAMES} - {f"inner_{kind}"})
-            store[key] = feature_tensor(name, values)
+            store[key] = _feature_tensor(name, values)
 
     for name, columns in graph.nodes.items():
         fill("node", name, columns, {"num_nodes": len(columns[_IDS])})

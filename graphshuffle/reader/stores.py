@@ -11,7 +11,8 @@ from graphshuffle.arrays import Array
 from graphshuffle.errors import InputError
 from graphshuffle.formats.book import Book
 from graphshuffle.formats.description import Description
-from graphshuffle.reader.conversions import feature_tensor
+from graphshuffle.reader.conversions import is_mask
+from graphshuffle.reader.items import as_tensor
 from graphshuffle.reader.parts import Parts
 
 
@@ -65,7 +66,7 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
 
     def __init__(self, parts: Parts, description: Description) -> None:
         super().__init__()
-        self.__dict__.update(_parts=parts, _description=description)
+        self.__dict__.update(_parts=parts, _description=description, _masks={})
         # PyG's samplers know a node type only by its features, so one that has none gets its IDs.
         featured = {key.partition("/")[0] for key in parts.node_features}
         self.__dict__["_id_keys"] = [f"{name}/n_id" for name in parts.nodes.types if name not in featured]
@@ -86,7 +87,7 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
             index = np.arange(*(index or slice(None)).indices(count))
         index = np.asarray(index.cpu() if isinstance(index, torch.Tensor) else index)
         rows = self._gather(key, np.flatnonzero(index) if index.dtype == bool else index)
-        tensor: torch.Tensor = feature_tensor(attr.attr_name, rows)
+        tensor: torch.Tensor = as_tensor(rows.astype(bool) if self._is_mask(key) else rows)
         return tensor
 
     def _get_tensor_size(self, attr: Any) -> tuple[int, ...] | None:
@@ -98,6 +99,13 @@ class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
 
     def _gather(self, key: str, typed_ids: Array) -> Array:
         return typed_ids.astype(np.int64) if key in self._id_keys else self._parts.gather(key, typed_ids)
+
+    def _is_mask(self, key: str) -> bool:
+        """Decided on all rows, so that every batch has the same dtype."""
+        if key not in self._masks:
+            holders = (part.edges if key in self._parts.edge_features else part.nodes for part in self._parts)
+            self._masks[key] = is_mask(key.partition("/")[2], (items.features[key] for items in holders))
+        return bool(self._masks[key])
 
     def _place(self, key: str) -> tuple[str | tuple[str, ...] | None, str]:
         owner, _, name = key.partition("/")

@@ -131,6 +131,20 @@ def test_pygs_sampler_knows_types_without_features(tiny, tmp_path):
     assert features.get_tensor("user", "n_id", torch.tensor([4, 2])).tolist() == [4, 2]
 
 
+def test_a_stored_feature_has_one_dtype_in_every_batch(tmp_path):
+    graph = random_graph({"user": 9}, {FOLLOWS: 9}, parts=2)
+    graph.features["user/bit_mask"] = np.arange(9, dtype=np.uint8)
+    graph.features["user/odd_mask"] = np.arange(9, dtype=np.uint8) % 2
+    graph.features[f"{FOLLOWS}/odd_mask"] = np.arange(9, dtype=np.uint8) % 2
+    store = graphshuffle.open(shuffle(write_graph(graph, tmp_path / "graph"), tmp_path / "out")).feature_store()
+    for group, name, dtype in (
+        (None, "bit_mask", torch.uint8),
+        (None, "odd_mask", torch.bool),
+        (tuple(FOLLOWS.split(":")), "odd_mask", torch.bool),
+    ):
+        assert {store.get_tensor(group, name, torch.tensor([row])).dtype for row in range(9)} == {dtype}
+
+
 def test_without_edge_ids_nothing_is_mismatched(tiny, tmp_path):
     bare = graphshuffle.open(shuffle(tiny, tmp_path / "bare", format="graphbolt", store_eids=False))[1]
     full = graphshuffle.open(shuffle(tiny, tmp_path / "full"))[1]
