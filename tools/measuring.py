@@ -53,10 +53,16 @@ def _poll_peaks(peaks: dict[int, dict[int, int]], over: threading.Event) -> None
     while not over.wait(_POLL_SECONDS):
         for parent, family in peaks.items():
             with contextlib.suppress(OSError):
-                for pid in (parent, *map(int, Path(f"/proc/{parent}/task/{parent}/children").read_text().split())):
+                for pid in _ranks_of(parent):
                     for line in Path(f"/proc/{pid}/status").read_text().splitlines():
                         if line.startswith("VmHWM:"):
                             family[pid] = int(line.split()[1]) * 1024
+
+
+def _ranks_of(parent: int) -> list[int]:
+    """A child that runs another program, such as a shell, is no rank."""
+    children = map(int, Path(f"/proc/{parent}/task/{parent}/children").read_text().split())
+    return [parent, *(pid for pid in children if os.path.samefile(f"/proc/{pid}/exe", f"/proc/{parent}/exe"))]
 
 
 def rank_environments(ranks: int) -> list[dict[str, str]]:
