@@ -10,7 +10,7 @@ from graphshuffle.partition.edges import route_edges
 from graphshuffle.partition.features import route_features
 from graphshuffle.partition.nodes import number_nodes
 from graphshuffle.partition.output.publish import publish
-from graphshuffle.partition.output.workspace import Workspace, claim_output
+from graphshuffle.partition.output.work_folder import WorkFolder, claim_output
 from graphshuffle.partition.plan import Plan, make_plan
 from graphshuffle.partition.settings import RunSettings
 from graphshuffle.partition.startup import agree_on_settings, finished_parts, open_context, source_of
@@ -28,19 +28,19 @@ class RunSummary:
 def shuffle(job: Job, settings: RunSettings) -> RunSummary:
     started = time.monotonic()
     agree_on_settings(job, settings)
-    with claim_output(job, settings) as workspace:
+    with claim_output(job, settings) as work_folder:
         with job.monitor.stage("plan"):
             plan = make_plan(job, settings, job.comm.size, job.budget)
-        parts = finished_parts(workspace, plan) or _run_stages(job, plan, workspace)
+        parts = finished_parts(work_folder, plan) or _run_stages(job, plan, work_folder)
     if settings.profile is not None:
         facts = {"lookup": str(plan.paces.lookup), "budget_bytes": plan.budget.total_bytes}
         profile.save(job, settings.profile, facts)
     return RunSummary(parts, job.comm.size, time.monotonic() - started)
 
 
-def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary, ...]:
+def _run_stages(job: Job, plan: Plan, work_folder: WorkFolder) -> tuple[PartSummary, ...]:
     stage, graph, inputs = job.monitor.stage, plan.graph, plan.inputs
-    with open_context(job, plan, workspace) as context:
+    with open_context(job, plan, work_folder) as context:
         chosen = None
         if plan.recipe:
             from graphshuffle.partition.assignment.choosing import chosen_labels  # Other runs need not load it.
@@ -48,7 +48,7 @@ def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary
             chosen = chosen_labels(job, context.scratch, plan.budget, inputs, plan.recipe, plan.assignment)
         with stage("number nodes", graph.nodes.total, "nodes"):
             nodes = number_nodes(context, chosen)
-            workspace.bind(
+            work_folder.bind(
                 {"the part of some node": (nodes.sub_parts or nodes.labels).crc32(job.comm, graph.nodes.total)}
             )
         with stage("route edges", graph.edges.total, "edges"):
@@ -65,4 +65,4 @@ def _run_stages(job: Job, plan: Plan, workspace: Workspace) -> tuple[PartSummary
         with stage("route node features", inputs.node_features.size_bytes, "bytes"):
             route_features(context, "node", nodes.labels, nodes.numbering)
         with stage("publish"):
-            return publish(context, workspace, source_of(plan), description)
+            return publish(context, work_folder, source_of(plan), description)

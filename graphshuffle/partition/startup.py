@@ -11,7 +11,7 @@ from graphshuffle.options import flag_of
 from graphshuffle.partition import estimate
 from graphshuffle.partition.context import Context
 from graphshuffle.partition.output.journal import PartJournal
-from graphshuffle.partition.output.workspace import Source, Workspace, check_same_source
+from graphshuffle.partition.output.work_folder import Source, WorkFolder, check_same_source
 from graphshuffle.partition.plan import Plan
 from graphshuffle.partition.settings import RunSettings
 from graphshuffle.runtime import host, profile
@@ -50,29 +50,29 @@ def _as_flags(values: dict[str, object]) -> dict[str, object]:
     return {flag_of(name): ",".join(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
-def finished_parts(workspace: Workspace, plan: Plan) -> tuple[PartSummary, ...]:
+def finished_parts(work_folder: WorkFolder, plan: Plan) -> tuple[PartSummary, ...]:
     """The parts of the run being resumed, if it had already published them."""
-    manifest = workspace.finished_manifest()
+    manifest = work_folder.finished_manifest()
     if manifest is None:
         return ()
-    if manifest["source"] != source_of(plan) and (plan.settings.overwrite or workspace.is_replacing()):
+    if manifest["source"] != source_of(plan) and (plan.settings.overwrite or work_folder.is_replacing()):
         return ()
     check_same_source(plan.settings.out, manifest["source"], source_of(plan))
-    return summaries(manifest["parts"]) if workspace.holds(manifest) else ()
+    return summaries(manifest["parts"]) if work_folder.holds(manifest) else ()
 
 
 @contextlib.contextmanager
-def open_context(job: Job, plan: Plan, workspace: Workspace) -> Iterator[Context]:
+def open_context(job: Job, plan: Plan, work_folder: WorkFolder) -> Iterator[Context]:
     _announce(job, plan)
     _check_uploadable(plan)
     try:
-        workspace.begin(source_of(plan))
-        inherited = workspace.earlier_scratch()
-        with open_scratch(workspace.scratch_parent, job.comm.counters) as scratch:
+        work_folder.begin(source_of(plan))
+        inherited = work_folder.earlier_scratch()
+        with open_scratch(work_folder.scratch_parent, job.comm.counters) as scratch:
             scratch.inherited = inherited
-            _check_free_disk(job, plan, workspace)
-            workspace.working = True
-            journals = {part: workspace.journal(part) for part in plan.ownership.parts_of(job.comm.rank)}
+            _check_free_disk(job, plan, work_folder)
+            work_folder.working = True
+            journals = {part: work_folder.journal(part) for part in plan.ownership.parts_of(job.comm.rank)}
             if plan.settings.resume:
                 with job.monitor.stage("check finished work"):
                     for_each(job.comm, journals.values(), PartJournal.recover, plan.budget.threads)
@@ -99,14 +99,14 @@ def _check_uploadable(plan: Plan) -> None:
         s3_writer.check_fits(plan.settings.out, largest // plan.ownership.parts)
 
 
-def _check_free_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
-    own = {"keeper": workspace.keeper, "disk": f"{host.identity()} {os.stat(workspace.scratch_parent).st_dev}"}
+def _check_free_disk(job: Job, plan: Plan, work_folder: WorkFolder) -> None:
+    own = {"keeper": work_folder.keeper, "disk": f"{host.identity()} {os.stat(work_folder.scratch_parent).st_dev}"}
     everyone = job.comm.allgather_json(own)
 
     def share(key: str) -> float:
         sharing = (rank for rank, theirs in enumerate(everyone) if theirs[key] == own[key])
         return sum(len(plan.ownership.parts_of(rank)) for rank in sharing) / plan.ownership.parts
 
-    work, scratch = workspace.destination.work, workspace.scratch_parent
+    work, scratch = work_folder.destination.work, work_folder.scratch_parent
     estimate.check_free_disk(plan, work, scratch, share("keeper"), share("disk"))
     job.comm.barrier()

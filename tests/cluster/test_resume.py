@@ -121,7 +121,7 @@ def test_other_refusals_cost_no_work_either(tiny, tiny_bytes, tmp_path):
         shuffle(tiny, out, resume=True, graph_formats="csc")
     with pytest.raises(InputError, match="cannot make a scratch folder"):
         shuffle(tiny, out, resume=True, scratch=tiny / "metadata.json")
-    older = fault("set", "graphshuffle.partition.output.workspace.STATE_VERSION", value=0)
+    older = fault("set", "graphshuffle.partition.output.work_folder.STATE_VERSION", value=0)
     assert_all_say(jobs.finish([run_words(tiny, out, "--resume")], older), 2, "written by a newer graphshuffle")
     assert output_bytes(shuffle(tiny, out, resume=True, profile=tmp_path / "profile.json")) == tiny_bytes
     assert busy_stages(tmp_path / "profile.json") == []

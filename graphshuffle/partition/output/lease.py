@@ -1,8 +1,8 @@
 """Keeps a second job out of an output in object storage, which has no locks.
 
 The holder rewrites one object every few seconds. A newcomer that sees it change is refused, and one that sees it
-stand still takes it over, so no clocks are compared. Arrow has no conditional write, so two jobs that start in the
-same instant may both begin. Then the one that was written over stops at its next check.
+stand still takes it over, so no clocks are compared and a lease of any version is respected. Arrow has no conditional
+write, so two jobs that start in the same instant may both begin. The one that was written over stops at its next check.
 """
 
 import contextlib

@@ -9,28 +9,28 @@ from graphshuffle.io import regions, storage
 from graphshuffle.partition.context import Context
 from graphshuffle.partition.output.destination import BARRIERS, Publication
 from graphshuffle.partition.output.journal import BUILT
-from graphshuffle.partition.output.workspace import Source, Workspace
+from graphshuffle.partition.output.work_folder import Source, WorkFolder
 from graphshuffle.runtime.pump import for_each
 
 _SYNC_THREADS = 8  # Waiting together lets the file system commit them together.
 
 
 def publish(
-    context: Context, workspace: Workspace, source: Source, description: Description
+    context: Context, work_folder: WorkFolder, source: Source, description: Description
 ) -> tuple[PartSummary, ...]:
     comm = context.job.comm
     own = [_describe(context, part, description) for part in context.journals]
-    if context.plan.settings.fsync and not storage.is_url(workspace.destination.location):
+    if context.plan.settings.fsync and not storage.is_url(work_folder.destination.location):
         journals = zip(context.journals.values(), own, strict=True)
         paths = [journal.path(name) for journal, entry in journals for name in (*entry["files"], "")]
         for_each(comm, paths, regions.sync, _SYNC_THREADS)
-    everyone = comm.allgather_json({"keeper": workspace.keeper, "parts": own})
+    everyone = comm.allgather_json({"keeper": work_folder.keeper, "parts": own})
     parts = [everyone[part % comm.size]["parts"][part // comm.size] for part in range(description.parts)]
-    if workspace.is_keeper:
+    if work_folder.is_keeper:
         metadata = description.text()
         here = [part for part in range(description.parts) if everyone[part % comm.size]["keeper"] == comm.rank]
         text, sizes = manifest.manifest_text(source, metadata, parts), manifest.file_sizes(parts)
-        workspace.destination.publish(Publication(here, sizes, text, metadata, context.plan.budget.working_bytes))
+        work_folder.destination.publish(Publication(here, sizes, text, metadata, context.plan.budget.working_bytes))
     else:
         for _ in range(BARRIERS):
             comm.barrier()

@@ -27,7 +27,7 @@ _STATE, _JOURNALS, _SCRATCH = "state.json", "journals", "scratch"
 Source = dict[str, object]  # All that decides the output's bytes, each under the name that messages use.
 
 
-class Workspace:
+class WorkFolder:
     def __init__(self, job: Job, settings: RunSettings, destination: Destination, keeper: int) -> None:
         self.destination, self.keeper = destination, keeper
         self.is_keeper = keeper == job.comm.rank
@@ -164,28 +164,28 @@ def check_same_source(out: str, earlier: Source, source: Source) -> None:
 
 
 @contextlib.contextmanager
-def claim_output(job: Job, settings: RunSettings) -> Iterator[Workspace]:
+def claim_output(job: Job, settings: RunSettings) -> Iterator[WorkFolder]:
     """Bad input leaves the folder as it was found. Other failures leave the finished work for `--resume`."""
     is_url = storage.is_url(settings.out)
     destination = Bucket(job, settings.out) if is_url else Folder(job.comm, settings.out, settings.fsync)
     existed = is_url or os.path.exists(os.path.dirname(destination.work))
     with _naming_full_disk(destination.work), lock.locked(job.comm, destination.work, settings.out) as keeper:
-        workspace = Workspace(job, settings, destination, keeper)
+        work_folder = WorkFolder(job, settings, destination, keeper)
         try:
             with destination.held(leads=job.comm.allgather_json(keeper)[0] == job.comm.rank):
-                workspace.check_usable()
-                yield workspace
+                work_folder.check_usable()
+                yield work_folder
                 job.comm.barrier()
                 destination.finish()
         except BaseException as error:
-            refused = isinstance(error, InputError) or not workspace.working
-            worthless = not workspace.has_attempt() or (workspace.started_afresh and refused)
-            if workspace.is_keeper and worthless:
-                _remove(workspace, also_parent=not existed)
+            refused = isinstance(error, InputError) or not work_folder.working
+            worthless = not work_folder.has_attempt() or (work_folder.started_afresh and refused)
+            if work_folder.is_keeper and worthless:
+                _remove(work_folder, also_parent=not existed)
             raise
-        shutil.rmtree(workspace.scratch_parent, ignore_errors=True)  # It may be on a disk of this host alone.
-        if workspace.is_keeper:
-            _remove(workspace, also_parent=False)
+        shutil.rmtree(work_folder.scratch_parent, ignore_errors=True)  # It may be on a disk of this host alone.
+        if work_folder.is_keeper:
+            _remove(work_folder, also_parent=False)
 
 
 @contextlib.contextmanager
@@ -202,9 +202,9 @@ def _naming_full_disk(work: str) -> Iterator[None]:
         ) from None
 
 
-def _remove(workspace: Workspace, also_parent: bool) -> None:
-    work = workspace.destination.work
-    workspace.clear()
+def _remove(work_folder: WorkFolder, also_parent: bool) -> None:
+    work = work_folder.destination.work
+    work_folder.clear()
     # If `previous` is still there, it could not be put back, and holds the only copy of the old output.
     if not os.path.exists(os.path.join(work, PREVIOUS)):
         shutil.rmtree(work, ignore_errors=True)
