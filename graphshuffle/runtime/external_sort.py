@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphshuffle.arrays import Array, prefix_sums, spans
+from graphshuffle.intrinsics import prefetch
 from graphshuffle.kernel import kernel
 from graphshuffle.runtime.runs import RECORD_WIDTH, Runs
 from graphshuffle.runtime.scratch import Scratch
 
 _MAX_BUCKETS = 64
+_ROWS_AHEAD, _VALUES_AHEAD = 32, 8  # The processor does not foresee writes to more than a few places.
 
 
 class Sorted(NamedTuple):
@@ -96,6 +98,8 @@ def _count(records: Array, first_key: int, shift: int, counts: Array) -> None:
 @kernel
 def _scatter(records: Array, first_key: int, shift: int, cursors: Array, grouped: Array) -> None:
     for row in range(len(records)):
+        coming = np.int64(records[np.uint64(min(row + _ROWS_AHEAD, len(records) - 1)), 0])
+        prefetch(grouped, cursors[np.uint64((coming - first_key) >> shift)] * RECORD_WIDTH + _VALUES_AHEAD)
         group = np.uint64((np.int64(records[row, 0]) - first_key) >> shift)
         place = np.uint64(cursors[group])
         cursors[group] += 1

@@ -7,7 +7,7 @@ from graphshuffle.formats.description import Description
 from graphshuffle.io.dgl_layout import graph_layout
 from graphshuffle.io.metadata import KINDS, Kind
 from graphshuffle.io.regions import Region, SlotWriter
-from graphshuffle.partition.build.local import LocalPart, by_destination, numbered
+from graphshuffle.partition.build.local import LocalPart, numbered
 from graphshuffle.partition.build.writing import open_writer
 
 
@@ -20,8 +20,8 @@ def write(part: LocalPart, description: Description) -> list[Region]:
         writer.append("coo/src", sources)
         writer.append("coo/dst", destinations)
     for view in sorted(set(views) - {"coo"}):
-        edges = numbered(part.edges()) if view == "csr" else by_destination(numbered(part.edges()))
-        for stretch in part.compress(edges, size.edges, range(size.nodes), size.edges):
+        edges, count, nodes = numbered(part.edges()), size.edges, range(size.nodes)
+        for stretch in part.csc(edges, count) if view == "csc" else part.compress(edges, count, nodes, count):
             for name, values in zip(("indptr", "indices", "eids"), stretch, strict=True):
                 writer.append(f"{view}/{name}", values)
     return writer.finish()

@@ -12,7 +12,7 @@ from graphshuffle.formats.graph import signed_dtype
 from graphshuffle.formats.graphbolt import CSC_POSITIONS, DESTINATIONS, graph_layout
 from graphshuffle.io.regions import Region, SlotWriter
 from graphshuffle.kernel import kernel
-from graphshuffle.partition.build.local import LocalPart, by_destination, numbered
+from graphshuffle.partition.build.local import LocalPart, numbered
 from graphshuffle.partition.build.writing import open_writer
 from graphshuffle.partition.costs import BUILD_ROW_BYTES, SORT_BLOCKS
 
@@ -36,7 +36,7 @@ def _write_csc(writer: SlotWriter, part: LocalPart) -> None:
     size, numbering = part.size, part.numberings["edge"]
     edges = itertools.chain(numbered(part.owned_edges(), numbering.part_range(part.number)[0]), part.halo_edges())
     node, end, done = -1, 0, 0
-    for indptr, indices, ids in part.compress(by_destination(edges), size.edges, range(size.nodes), numbering.total):
+    for indptr, indices, ids in part.csc(edges, numbering.total):
         writer.append("indptr", indptr)
         writer.append("indices", indices)
         if "edge._ID" in writer:
@@ -57,7 +57,7 @@ def _csc_positions(part: LocalPart) -> Iterator[Array]:
     """Where the sort put each local edge. A cursor for each node tells, a window of nodes at a time."""
     size, dtype = part.size, signed_dtype(part.size.edges)
     window = 2 * SORT_BLOCKS * BUILD_ROW_BYTES * part.block_rows // dtype.itemsize  # Less than the sort took.
-    windows = list(spans(0, size.nodes if size.edges > size.owned_edges else size.owned_nodes, window))
+    windows = list(spans(0, part.destination_bound, window))
     found = part.context.scratch.array(size.edges, dtype, on_disk=True) if len(windows) > 1 else None
     end = 0
     for first, last in windows:

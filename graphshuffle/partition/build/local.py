@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphshuffle.arrays import Array, id_dtype, prefix_sums
+from graphshuffle.arrays import Array, id_dtype, prefix_sums, spans
 from graphshuffle.formats.graph import Size, counting
 from graphshuffle.io.metadata import Kind
 from graphshuffle.kernel import kernel
@@ -53,6 +53,12 @@ class LocalPart:
         owned_edges, copied = self._owned.runs.total, self._copied.runs.total if self._copied else 0
         return Size(self._halo.owned, self._halo.owned + self._halo.size, owned_edges, owned_edges + copied)
 
+    @property
+    def destination_bound(self) -> int:
+        """No edge ends at this local ID or above. Only copied edges can end in the halo."""
+        size = self.size
+        return size.nodes if size.edges > size.owned_edges else size.owned_nodes
+
     def type_bounds(self, kind: Kind) -> list[int]:
         """The local ID at which each type's owned items start, and then their count."""
         bounds: list[int] = prefix_sums(self.numberings[kind].counts[self.number]).tolist()
@@ -99,6 +105,14 @@ class LocalPart:
             yield Compressed(end + np.cumsum(key_counts), records[:, 1], records[:, 2])
             end += int(key_counts.sum())
             self.context.job.comm.alarm.check()
+
+    def csc(self, edges: Iterable[tuple[Array, Array, Array]], largest_id: int) -> Iterator[Compressed]:
+        """Of all edges, as (source, destination, ID). Keys that no edge has would cost the sort one more pass."""
+        size = self.size
+        for stretch in self.compress(by_destination(edges), size.edges, range(self.destination_bound), largest_id):
+            yield stretch
+        for start, stop in spans(self.destination_bound, size.nodes, self.block_rows):
+            yield Compressed(np.full(stop - start, size.edges), stretch.indices[:0], stretch.ids[:0])
 
     def _owned_blocks(self, local_ids: range) -> Iterator[RunBlock]:
         if self._only_block and local_ids:
