@@ -2,12 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphshuffle.errors import InputError
 from graphshuffle.io import storage
 from graphshuffle.runtime import host
-from graphshuffle.runtime.job import Job
+
+if TYPE_CHECKING:  # It loads numba, which readers of a profile do not need.
+    from graphshuffle.runtime.job import Job
 
 PROFILE_VERSION = 1
 PROFILE_KIND = "graphshuffle-profile"
@@ -29,7 +31,7 @@ def check_writable(path: str) -> None:
         raise InputError(f"--profile {path}: cannot be written ({error.strerror}).") from None
 
 
-def save(job: Job, path: str, facts: dict[str, Any]) -> None:
+def save(job: "Job", path: str, facts: dict[str, Any]) -> None:
     """Collective. Rank 0 writes both files."""
     own = {
         "rank": job.comm.rank,

@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -183,3 +185,10 @@ def test_the_examples_in_the_docs(tmp_path, monkeypatch):
         assert (done := command(*shlex.split(line, comments=True)[1:])).returncode == 0, done.stderr
     assert '"budget":' in Path("parts.html").read_text()
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], {})
+
+
+def test_inspecting_loads_no_heavy_library(tiny, tmp_path):
+    script = "import sys, graphshuffle; graphshuffle.inspect(sys.argv[1]); print(*sys.modules)"
+    out = shuffle(tiny, tmp_path / "out")
+    loaded = subprocess.run([sys.executable, "-c", script, out], capture_output=True, text=True, check=True).stdout
+    assert {"numba", "numpy", "pyarrow", "torch"}.intersection(loaded.split()) == {"numpy"}
