@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -190,5 +189,6 @@ def test_the_examples_in_the_docs(tmp_path, monkeypatch):
 def test_inspecting_loads_no_heavy_library(tiny, tmp_path):
     script = "import sys, graphshuffle; graphshuffle.inspect(sys.argv[1]); print(*sys.modules)"
     out = shuffle(tiny, tmp_path / "out")
-    loaded = subprocess.run([sys.executable, "-c", script, out], capture_output=True, text=True, check=True).stdout
-    assert {"numba", "numpy", "pyarrow", "torch"}.intersection(loaded.split()) == {"numpy"}
+    ran = command(out, program=[sys.executable, "-c", script])
+    assert ran.returncode == 0, ran.stderr
+    assert {"numba", "numpy", "pyarrow", "torch"}.intersection(ran.stdout.split()) == {"numpy"}
