@@ -60,7 +60,7 @@ class PartsGraphStore(GraphStore):  # type: ignore[misc]
 
 
 class PartsFeatureStore(FeatureStore):  # type: ignore[misc]
-    """Only the rows asked for are read. A homogeneous graph's edge features are under their edge type."""
+    """Reads the rows asked for, and a mask whole once. A homogeneous graph's edge features are under their type."""
 
     _put_tensor = _remove_tensor = _refuse
 
